@@ -1,0 +1,28 @@
+-- Takes a lease on a cart that is about to be read from MySQL.
+--
+-- The lease sits in the cart's own key, so it lasts only while nobody else loads the cart:
+-- while it is there, MySQL cannot have moved past what its holder read.
+--
+-- Keys      cart, dirty set
+-- Settings  lease: unique to this batch; lease_ms
+-- Argument  user id
+-- Reply     "cached", "unflushed", "fenced", or the lease, which may be another loader's
+
+local shared = require('shared')
+
+return shared.each_call(2, function(user, cart, dirty)
+  local load, lease = unpack(redis.call('HMGET', cart, 'load', 'lease'))
+  if shared.is_current(load) then
+    return 'cached'
+  elseif load and redis.call('ZSCORE', dirty, user) then
+    return 'unflushed'
+  elseif lease == 'fence' then
+    return 'fenced'
+  elseif not shared.is_current(lease) then
+    lease = shared.epoch .. shared.settings.lease
+    redis.call('DEL', cart)
+    redis.call('HSET', cart, 'lease', lease)
+  end
+  redis.call('PEXPIRE', cart, shared.settings.lease_ms)
+  return lease
+end)

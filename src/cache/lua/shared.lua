@@ -1,0 +1,55 @@
+-- What every script starts with. A script takes a batch of calls: each has the same number of
+-- keys and one argument, which follow the batch's settings in ARGV[1].
+
+local shared = {}
+
+local replication = redis.call('INFO', 'replication')
+local _, id_starts_after = string.find(replication, 'master_replid:', 1, true)
+local time = redis.call('TIME')
+
+-- Changes whenever Redis restarts or another node is promoted: whenever it may have gone back in time.
+shared.epoch = string.sub(replication, id_starts_after + 1, id_starts_after + 16)
+-- In microseconds, like versions. A Lua number holds it exactly, but `tostring` does not: use %d.
+shared.now = time[1] * 1000000 + time[2]
+shared.settings = cjson.decode(ARGV[1])
+
+-- Redis serves nobody else while a script runs, so a batch stops once its replies are this large.
+local REPLY_BYTES = 1024 * 1024
+-- `unpack` fails near 8,000 values.
+local ARGUMENTS_PER_COMMAND = 1000
+
+-- Whether a cart's `load` or `lease` field was written in this epoch.
+---@param field string|false
+---@return boolean
+function shared.is_current(field)
+  return field and string.sub(field, 1, 16) == shared.epoch
+end
+
+-- Runs `command key arguments...`, however many arguments there are.
+---@param command string
+---@param key string
+---@param arguments string[]
+function shared.call_with_all(command, key, arguments)
+  for first = 1, #arguments, ARGUMENTS_PER_COMMAND do
+    redis.call(command, key, unpack(arguments, first, math.min(first + ARGUMENTS_PER_COMMAND - 1, #arguments)))
+  end
+end
+
+-- Answers the batch with the epoch, the time, and a string for each call that there was room for.
+---@param keys_per_call integer
+---@param answer fun(argument: string, ...: string): string
+---@return (string|integer)[]
+function shared.each_call(keys_per_call, answer)
+  local replies, bytes = { shared.epoch, shared.now }, 0
+  for call = 1, #ARGV - 1 do
+    local reply = answer(ARGV[call + 1], unpack(KEYS, (call - 1) * keys_per_call + 1, call * keys_per_call))
+    replies[call + 2] = reply
+    bytes = bytes + #reply
+    if bytes > REPLY_BYTES then
+      break
+    end
+  end
+  return replies
+end
+
+return shared

@@ -1,0 +1,10 @@
+-- Reads the versions of cached carts, of whatever epoch.
+--
+-- Keys      cart
+-- Reply     the version, or 0 if the cart is not cached
+
+local shared = require('shared')
+
+return shared.each_call(1, function(_, cart)
+  return redis.call('HGET', cart, 'version') or '0'
+end)

@@ -1,0 +1,104 @@
+//! All of Redis. The rules that must be atomic are the scripts in `lua/`.
+
+mod dirty;
+mod durability;
+mod hash;
+mod info;
+mod keys;
+mod link;
+mod load;
+mod primaries;
+mod read;
+mod script;
+mod url;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use deadpool_redis::redis::cmd;
+use futures_util::future::select_ok;
+
+pub use self::dirty::{Backlog, Flushed};
+pub use self::durability::Durability;
+pub use self::hash::Cached;
+pub use self::load::Lease;
+pub use self::read::Found;
+pub use self::url::RedisUrl;
+pub use self::write::{Detail, Outcome, Written};
+
+use self::keys::{Keys, Shard};
+use self::primaries::Primaries;
+use self::script::{Call, Reply, Runner};
+use crate::batcher::Batcher;
+use crate::cart::Limits;
+use crate::outage::Unavailable;
+
+/// The start of a primary's replication id. A cart cached under another may be out of date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Epoch(u64);
+
+impl Epoch {
+    fn parse(replication_id: &str) -> Option<Self> {
+        u64::from_str_radix(replication_id.get(..16)?, 16).ok().map(Self)
+    }
+}
+
+#[derive(Clone)]
+pub struct Cache {
+    runner: Arc<Runner>,
+    reads: Batcher<Call, Reply>,
+    writes: Batcher<Call, Reply>,
+    ttl: Duration,
+    limits: Limits,
+}
+
+impl Cache {
+    pub async fn connect(url: RedisUrl, prefix: &str, ttl: Duration, limits: Limits) -> anyhow::Result<Self> {
+        let primaries = Arc::new(Primaries::find(url).await?);
+        let cache = Self::new(Runner::new(primaries, Keys::new(prefix)), ttl, limits);
+        cache.check_topology().await?;
+        let call = [Call::on_shard(Shard::FIRST, keys::LAYOUT)];
+        let layout = cache.runner.run(&script::LAYOUT, "{}", &call).await.remove(0)?.text;
+        ensure!(
+            layout == keys::LAYOUT,
+            "Redis holds carts in layout {layout}, and this release knows only layout {}: upgrade cartback",
+            keys::LAYOUT
+        );
+        Ok(cache)
+    }
+
+    /// The same cache, with connections and batches that run on the calling thread's runtime.
+    pub fn for_this_thread(&self) -> Self {
+        let runner = Runner::new(self.runner.primaries.clone(), self.runner.keys.clone());
+        Self::new(runner, self.ttl, self.limits)
+    }
+
+    fn new(runner: Runner, ttl: Duration, limits: Limits) -> Self {
+        let runner = Arc::new(runner);
+        Self {
+            reads: read::batcher(runner.clone(), ttl),
+            writes: write::batcher(runner.clone(), limits),
+            runner,
+            ttl,
+            limits,
+        }
+    }
+
+    pub fn topology(&self) -> &'static str {
+        self.runner.primaries.url.topology.name()
+    }
+
+    /// Follows a failover or a resharding.
+    pub async fn find_primaries(&self) -> Result<(), Unavailable> {
+        self.runner.primaries.refresh().await
+    }
+
+    /// Whether any primary answers.
+    pub async fn answers(&self) -> bool {
+        let (nodes, ping) = (self.runner.primaries.nodes(), cmd("PING"));
+        let pings = nodes.iter().map(|node| Box::pin(self.runner.link.query::<()>(node, &ping)));
+        select_ok(pings.collect::<Vec<_>>()).await.map_err(Unavailable::redis).is_ok()
+    }
+}

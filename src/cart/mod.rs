@@ -1,0 +1,76 @@
+//! Ids, lines, changes and checkouts. Nothing here does I/O.
+
+mod attributes;
+mod change;
+mod checkout;
+mod conditions;
+mod id;
+mod markers;
+mod time;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub use attributes::Attributes;
+pub use change::{Change, Limits, Op, Refusal, Step, Write};
+pub use checkout::{Checkout, CheckoutStatus};
+pub use conditions::{Conditions, IdempotencyKey, KeyedRequest, Precondition};
+pub use id::{CheckoutId, InvalidId, OrderId, ProductId, UserId};
+pub use markers::{Markers, Move, Strategy, Winner};
+pub use time::Timestamp;
+
+/// Rises with every change: `max(previous + 1, Redis's clock in µs)`. 0 is a cart never seen.
+pub type Version = u64;
+
+/// One product, with its attributes, in a cart.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Line {
+    pub product_id: ProductId,
+    #[schema(minimum = 1, example = 2)]
+    pub quantity: u32,
+    // Unique within a cart, to the µs, so it also orders the lines and keys their rows.
+    pub added_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub attributes: Option<Attributes>,
+}
+
+/// A user's cart, with its lines in the order they were first added.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Cart {
+    pub user_id: UserId,
+    /// Rises with every change, and is the `ETag`. 0 for a cart never seen.
+    #[schema(value_type = u64, example = 1798894800123456_u64)]
+    pub version: Version,
+    #[schema(example = 2)]
+    pub total_quantity: u64,
+    #[serde(rename = "items")]
+    pub lines: Vec<Line>,
+}
+
+impl Cart {
+    pub fn new(user_id: UserId, version: Version, mut lines: Vec<Line>) -> Self {
+        lines.sort_unstable_by_key(|line| line.added_at);
+        Self { user_id, version, total_quantity: total_quantity(&lines), lines }
+    }
+}
+
+pub fn total_quantity(lines: &[Line]) -> u64 {
+    lines.iter().map(|line| u64::from(line.quantity)).sum()
+}
+
+/// All that is kept of a cart, in Redis and in MySQL alike.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub cart: Cart,
+    pub markers: Markers,
+}
+
+/// Which copy of a cart Redis holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    /// Random, and new each time the cart is read from MySQL.
+    pub token: u64,
+    /// The version that was read.
+    pub base: Version,
+}

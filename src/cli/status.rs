@@ -1,0 +1,34 @@
+//! `status`.
+
+use clap::Args;
+
+use super::settings::Servers;
+
+#[derive(Args)]
+pub struct Status {
+    /// Print what GET /v1/admin/status returns
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    servers: Servers,
+}
+
+impl Status {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let status = self.servers.status().await?;
+        if self.json {
+            println!("{}", serde_json::to_string_pretty(&status)?);
+            return Ok(());
+        }
+        let backlog = &status.backlog;
+        println!("Topology       {}", status.topology);
+        println!("Ack            {} ({})", status.ack, status.ack_reason);
+        println!("Dirty carts    {}", backlog.dirty_carts);
+        println!("Oldest dirty   {:.1} s", backlog.oldest_dirty_seconds);
+        println!("Failing carts  {}", backlog.failing_carts);
+        for cart in &backlog.failing {
+            println!("  {:?}, after {} attempts: {}", cart.user_id.as_ref(), cart.attempts, cart.reason);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! Why a request cannot be served right now, and the record that turns many failures into two log lines.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// A passing failure. Its text is for operators, and may name hosts.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("Redis: {0}")]
+    Redis(Arc<str>),
+    #[error("MySQL: {0}")]
+    MySql(Arc<str>),
+    #[error("too many requests are waiting")]
+    Overloaded,
+    #[error("the request ran out of time")]
+    TimedOut,
+    #[error("the cart could not be confirmed as stored")]
+    Unconfirmed,
+}
+
+impl Unavailable {
+    pub fn redis(cause: impl Display) -> Self {
+        Self::Redis(REDIS.record(cause))
+    }
+
+    pub fn mysql(cause: impl Display) -> Self {
+        Self::MySql(MYSQL.record(cause))
+    }
+}
+
+pub static REDIS: Failures = Failures(Mutex::new(None));
+pub static MYSQL: Failures = Failures(Mutex::new(None));
+
+/// A server's latest failure.
+pub struct Failures(Mutex<Option<(Instant, Arc<str>)>>);
+
+impl Failures {
+    fn record(&self, cause: impl Display) -> Arc<str> {
+        let cause: Arc<str> = cause.to_string().into();
+        *self.0.lock().unwrap() = Some((Instant::now(), cause.clone()));
+        cause
+    }
+
+    /// The cause of the latest failure, if it happened within `period`.
+    pub fn within(&self, period: Duration) -> Option<Arc<str>> {
+        let latest = self.0.lock().unwrap().clone();
+        latest.filter(|(at, _)| at.elapsed() < period).map(|(_, cause)| cause)
+    }
+}
+
+/// Logs an outage when it starts and when it ends.
+pub struct OutageLog {
+    server: &'static str,
+    failures: &'static Failures,
+    started: Option<Instant>,
+}
+
+impl OutageLog {
+    /// Longer than any one wait, so that a server that hangs does not seem to recover in between.
+    const QUIET: Duration = Duration::from_secs(5);
+
+    pub fn new(server: &'static str, failures: &'static Failures) -> Self {
+        Self { server, failures, started: None }
+    }
+
+    pub fn update(&mut self) {
+        match (self.failures.within(Self::QUIET), self.started) {
+            (Some(cause), None) => {
+                tracing::error!(%cause, "{} outage started", self.server);
+                self.started = Some(Instant::now());
+            }
+            (None, Some(started)) => {
+                let seconds = started.elapsed().saturating_sub(Self::QUIET).as_secs();
+                tracing::info!(seconds, "{} outage ended", self.server);
+                self.started = None;
+            }
+            _ => {}
+        }
+    }
+}

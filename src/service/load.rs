@@ -1,0 +1,86 @@
+//! Reading through: a miss takes a lease, reads MySQL, installs the cart and starts over.
+
+use std::time::Duration;
+
+use super::Carts;
+use crate::batcher::{Batcher, once_per_user};
+use crate::cache::{Cache, Cached, Lease};
+use crate::cart::{ProductId, UserId};
+use crate::metrics::METRICS;
+use crate::outage::Unavailable;
+use crate::store::Store;
+
+const FENCE_POLL: Duration = Duration::from_millis(20);
+
+/// One batch at a time, so misses on one cart share a read, or find it cached by their turn.
+#[derive(Clone)]
+pub struct Loader(Batcher<UserId, Lease>);
+
+impl Loader {
+    pub fn spawn(cache: Cache, store: Store) -> Self {
+        Self(Batcher::spawn(1, move |users| {
+            let (cache, store) = (cache.clone(), store.clone());
+            once_per_user(users, |users| async move { load(&cache, &store, &users).await })
+        }))
+    }
+}
+
+/// Users must differ.
+pub async fn load(cache: &Cache, store: &Store, users: &[UserId]) -> Vec<Result<Lease, Unavailable>> {
+    let leases = cache.lease(users).await;
+    let mut outcomes = leases.clone();
+    let granted = leases.iter().enumerate().filter_map(|(index, lease)| match lease {
+        Ok(Lease::Granted(lease)) => Some((index, lease.as_str())),
+        _ => None,
+    });
+    let mut waiting = &granted.collect::<Vec<_>>()[..];
+    while !waiting.is_empty() {
+        let wanted: Vec<_> = waiting.iter().map(|&(index, _)| &users[index]).collect();
+        let installed = match store.load_some(&wanted).await {
+            Ok(records) => {
+                cache.install(&waiting.iter().map(|&(_, lease)| lease).zip(records).collect::<Vec<_>>()).await
+            }
+            Err(error) => vec![Err(error); waiting.len()],
+        };
+        let (done, rest) = waiting.split_at(installed.len());
+        for (&(index, _), installed) in done.iter().zip(installed) {
+            outcomes[index] = installed.map(|()| Lease::Cached);
+        }
+        waiting = rest;
+    }
+    outcomes
+}
+
+impl Carts {
+    /// The cart; with `only`, just its version and that product's line without attributes.
+    pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Cached, Unavailable> {
+        let mut misses = 0;
+        loop {
+            // Unlike a write, a read can be repeated when its connection turns out to be dead.
+            let cached = match self.cache.read(user, only).await {
+                Err(Unavailable::Redis(_)) => self.cache.read(user, only).await?,
+                cached => cached?,
+            };
+            if let Some(cached) = cached {
+                count_lookup(misses);
+                return Ok(cached);
+            }
+            misses += 1;
+            self.load(user).await?;
+        }
+    }
+
+    /// Does one step toward having the cart cached. The caller looks again.
+    pub(super) async fn load(&self, user: &UserId) -> Result<(), Unavailable> {
+        match self.loader.0.submit(user.clone()).await? {
+            Lease::Unflushed => drop(self.committer.flush(user).await?),
+            Lease::Fenced => tokio::time::sleep(FENCE_POLL).await,
+            Lease::Cached | Lease::Granted(_) => {}
+        }
+        Ok(())
+    }
+}
+
+pub fn count_lookup(misses: u32) {
+    if misses == 0 { &METRICS.cache_hits } else { &METRICS.cache_misses }.inc();
+}

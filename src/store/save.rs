@@ -1,0 +1,180 @@
+//! The one transaction that stores carts.
+//!
+//! It locks the cart rows, judges each cached cart against its row, and writes only what
+//! differs. Comparing with MySQL needs no tombstones, and skips changes that cancelled out.
+
+use std::collections::HashMap;
+
+use super::session::{BEGIN, Results};
+use super::sql::{self, LINE_COLUMNS, Literal};
+use super::{Store, StoreError, checkouts};
+use crate::cart::{Cart, Load, Record, Timestamp, Version};
+use crate::metrics::METRICS;
+use crate::outage::Unavailable;
+
+const INSERT_CARTS: &str = "INSERT INTO cartback_carts \
+    (user_id, version, updated_at, load_token, orders, line_count, total_quantity, markers) VALUES";
+// `VALUES(column)` is the one spelling that MySQL and MariaDB share.
+const UPDATE_CARTS: &str = "ON DUPLICATE KEY UPDATE version = VALUES(version), updated_at = VALUES(updated_at), \
+    load_token = VALUES(load_token), orders = VALUES(orders), line_count = VALUES(line_count), \
+    total_quantity = VALUES(total_quantity), markers = VALUES(markers)";
+const UPDATE_LINES: &str = "ON DUPLICATE KEY UPDATE quantity = VALUES(quantity)";
+// On a small table the optimizer would rather scan, and so wait for other carts' locks.
+const DELETE_LINES: &str = "DELETE cartback_items FROM cartback_items FORCE INDEX (PRIMARY) WHERE";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// This transaction stored the cart.
+    Written,
+    /// MySQL already had this version, or a later one from the same load.
+    Current,
+    /// MySQL has moved on from another load, so this copy can never be stored.
+    Beaten,
+    /// Another transaction holds the cart's row.
+    Busy,
+}
+
+#[derive(Clone, Copy, Default)]
+struct StoredCart {
+    version: Version,
+    token: u64,
+    orders: u64,
+}
+
+/// Added at, in µs, and quantity; in order.
+type StoredLines = Vec<(u64, u32)>;
+
+impl Store {
+    /// Stores all of these carts that can be stored, or fails and stores none. Users must differ.
+    pub async fn save(&self, carts: &[(&Record, Load)]) -> Result<Vec<Verdict>, StoreError> {
+        let users = || carts.iter().map(|(record, _)| &record.cart.user_id);
+        let listed = sql::list(users());
+        let reads = [
+            select_carts(&listed) + " FOR UPDATE SKIP LOCKED",
+            format!(
+                "SELECT user_id, {}, quantity FROM cartback_items WHERE user_id IN ({listed}) ORDER BY user_id, added_at",
+                sql::micros("added_at")
+            ),
+        ];
+        let mut session = self.session().await?;
+        let mut results = session.begin(&BEGIN, &reads).await?;
+        let (locked, lines) = (stored_carts(&mut results)?, stored_lines(&mut results)?);
+
+        // A row that we did not get is either absent or someone else's for the moment.
+        let missed = sql::list(users().filter(|user| !locked.contains_key(user.as_ref())));
+        let skipped = match missed.is_empty() {
+            true => HashMap::new(),
+            false => stored_carts(&mut session.query(&select_carts(&missed)).await?)?,
+        };
+
+        let mut writes = Writes::default();
+        let mut verdicts = Vec::with_capacity(carts.len());
+        for &(record, load) in carts {
+            let user = record.cart.user_id.as_ref();
+            let stored = locked.get(user).or(skipped.get(user)).copied();
+            verdicts.push(match judge(record.cart.version, load, stored.unwrap_or_default()) {
+                Verdict::Written if skipped.contains_key(user) => Verdict::Busy,
+                Verdict::Written => {
+                    writes.add_cart(record, load, stored);
+                    writes.add_lines(&record.cart, lines.get(user).map_or(&[], Vec::as_slice));
+                    Verdict::Written
+                }
+                verdict => verdict,
+            });
+        }
+        let rows = writes.rows();
+        session.commit(writes.into_statements()).await?;
+        METRICS.rows_written.inc_by(rows as u64);
+        Ok(verdicts)
+    }
+}
+
+/// The version guard and the ancestry rule.
+fn judge(version: Version, load: Load, stored: StoredCart) -> Verdict {
+    if stored.token != load.token && stored.version > load.base {
+        Verdict::Beaten
+    } else if version > stored.version {
+        Verdict::Written
+    } else {
+        Verdict::Current
+    }
+}
+
+fn select_carts(users: &str) -> String {
+    format!(
+        "SELECT user_id, version, load_token, orders FROM cartback_carts FORCE INDEX (PRIMARY) WHERE user_id IN ({users})"
+    )
+}
+
+fn stored_carts(results: &mut Results) -> Result<HashMap<String, StoredCart>, Unavailable> {
+    let rows = results.next()?.into_iter();
+    Ok(rows.map(|(user, version, token, orders)| (user, StoredCart { version, token, orders })).collect())
+}
+
+fn stored_lines(results: &mut Results) -> Result<HashMap<String, StoredLines>, Unavailable> {
+    let mut lines: HashMap<_, StoredLines> = HashMap::new();
+    for (user, added_at, quantity) in results.next()? {
+        lines.entry(user).or_default().push((added_at, quantity));
+    }
+    Ok(lines)
+}
+
+#[derive(Default)]
+struct Writes {
+    new_carts: Vec<String>,
+    changed_carts: Vec<String>,
+    changed_lines: Vec<String>,
+    removed_lines: Vec<String>,
+    checkout_statements: Vec<String>,
+}
+
+impl Writes {
+    fn add_cart(&mut self, Record { cart, markers }: &Record, load: Load, stored: Option<StoredCart>) {
+        let row = format!(
+            "({},{},{},{},{},{},{},{})",
+            Literal(&cart.user_id),
+            cart.version,
+            Literal(Timestamp::from_micros(cart.version)),
+            load.token,
+            markers.orders,
+            cart.lines.len(),
+            cart.total_quantity,
+            Literal(&serde_json::to_string(markers).expect("plain data")),
+        );
+        let Some(stored) = stored else { return self.new_carts.push(row) };
+        self.changed_carts.push(row);
+        if markers.orders > stored.orders {
+            self.checkout_statements.extend(checkouts::close_open(&cart.user_id, markers, stored.orders));
+        }
+    }
+
+    fn add_lines(&mut self, cart: &Cart, stored: &[(u64, u32)]) {
+        let differing =
+            cart.lines.iter().filter(|line| stored.binary_search(&(line.added_at.micros(), line.quantity)).is_err());
+        self.changed_lines.extend(differing.map(|line| sql::line_values(&cart.user_id, line)));
+
+        let stored_times = stored.iter().map(|&(added_at, _)| Timestamp::from_micros(added_at));
+        let gone = stored_times.filter(|time| cart.lines.binary_search_by_key(time, |line| line.added_at).is_err());
+        let user = Literal(&cart.user_id);
+        self.removed_lines.extend(gone.map(|time| format!("(user_id = {user} AND added_at = {})", Literal(time))));
+    }
+
+    fn rows(&self) -> usize {
+        self.new_carts.len() + self.changed_carts.len() + self.changed_lines.len() + self.removed_lines.len()
+    }
+
+    fn into_statements(mut self) -> Vec<String> {
+        // Absent rows cannot be locked. If another flusher inserts one first, our plain INSERT
+        // fails, and we start over. One order for everyone keeps that from being a deadlock.
+        self.new_carts.sort_unstable();
+        let insert_lines = format!("INSERT INTO cartback_items (user_id, {LINE_COLUMNS}) VALUES");
+        let statements = [
+            sql::multi_row(INSERT_CARTS, ",", "", self.new_carts),
+            sql::multi_row(INSERT_CARTS, ",", UPDATE_CARTS, self.changed_carts),
+            sql::multi_row(&insert_lines, ",", UPDATE_LINES, self.changed_lines),
+            sql::multi_row(DELETE_LINES, " OR ", "", self.removed_lines),
+            self.checkout_statements,
+        ];
+        statements.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! Builds statements as text, so that a whole transaction needs two round trips.
+//!
+//! Values enter SQL only through [`Literal`], which the driver escapes.
+
+use std::fmt::{self, Display, Write};
+
+use mysql_async::Value;
+
+use crate::cart::{Attributes, Line, ProductId, Timestamp};
+
+/// Well below `max_allowed_packet`, and below the size at which the optimizer gives up on ranges.
+pub const STATEMENT_BYTES: usize = 1 << 20;
+const STATEMENT_ROWS: usize = 2000;
+
+/// A text or a time, quoted for SQL.
+pub struct Literal<T>(pub T);
+
+impl<T: AsRef<str> + ?Sized> Display for Literal<&T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Value::from(self.0.as_ref()).as_sql(false))
+    }
+}
+
+impl Display for Literal<Timestamp> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = humantime::format_rfc3339_micros(self.0.into()).to_string();
+        write!(f, "'{}'", time.trim_end_matches('Z'))
+    }
+}
+
+/// The inside of `IN (...)`.
+pub fn list<'a, T: AsRef<str> + 'a>(ids: impl IntoIterator<Item = &'a T>) -> String {
+    let literals: Vec<_> = ids.into_iter().map(|id| Literal(id).to_string()).collect();
+    literals.join(",")
+}
+
+/// Reads a time column as µs, whatever the session's time zone.
+pub fn micros(column: &str) -> String {
+    format!("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {column})")
+}
+
+/// `head row separator row ... tail`, as one statement if it fits and none if there are no rows.
+pub fn multi_row(head: &str, separator: &str, tail: &str, rows: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    let mut rows = rows.into_iter().peekable();
+    let mut statements = Vec::new();
+    while rows.peek().is_some() {
+        let mut statement = head.to_owned();
+        for (index, row) in rows.by_ref().take(STATEMENT_ROWS).enumerate() {
+            let separator = if index == 0 { " " } else { separator };
+            write!(statement, "{separator}{row}").expect("writing to a string cannot fail");
+            if statement.len() > STATEMENT_BYTES {
+                break;
+            }
+        }
+        statements.push(statement + " " + tail);
+    }
+    statements
+}
+
+/// The columns that the lines of carts and of checkouts share, after their owner's id.
+pub const LINE_COLUMNS: &str = "added_at, product_id, attributes, quantity";
+
+pub fn line_values(owner: &impl AsRef<str>, line: &Line) -> String {
+    let attributes = line.attributes.as_ref().map_or("NULL".into(), |json| Literal(json.as_json()).to_string());
+    let (owner, added_at, product) = (Literal(owner), Literal(line.added_at), Literal(&line.product_id));
+    format!("({owner},{added_at},{product},{attributes},{})", line.quantity)
+}
+
+/// What [`select_lines`] returns: the owner's id, then the line.
+pub type LineRow = (String, u64, String, Option<String>, u32);
+
+pub fn select_lines(table: &str, owner_column: &str, owners: &str) -> String {
+    let added_at = micros("added_at");
+    format!(
+        "SELECT {owner_column}, {added_at}, product_id, attributes, quantity FROM {table} \
+         WHERE {owner_column} IN ({owners}) ORDER BY {owner_column}, added_at"
+    )
+}
+
+pub fn line_from_row((owner, added_at, product, attributes, quantity): LineRow) -> serde_json::Result<(String, Line)> {
+    let line = Line {
+        product_id: ProductId::stored(product),
+        quantity,
+        added_at: Timestamp::from_micros(added_at),
+        attributes: attributes.map(Attributes::stored).transpose()?,
+    };
+    Ok((owner, line))
+}

@@ -1,0 +1,77 @@
+//! The MySQL URL, and the settings that every connection needs. Errors never repeat the URL.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use mysql_async::{Opts, OptsBuilder, PoolConstraints, UrlError};
+
+/// Literals are escaped for this character set and this SQL mode, whatever the server's defaults.
+const SESSION: &str = "SET NAMES utf8mb4; \
+    SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1, \
+        innodb_lock_wait_timeout = 1, lock_wait_timeout = 2, net_read_timeout = 5, net_write_timeout = 5; \
+    SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+const DEFAULT_POOL_SIZE: usize = 8;
+
+#[derive(Clone)]
+pub struct MySqlUrl {
+    options: Opts,
+}
+
+impl MySqlUrl {
+    /// `ca` is a PEM file to trust in place of the built-in certificates. It turns TLS on.
+    pub fn parse(text: &str, ca: Option<&Path>) -> anyhow::Result<Self> {
+        const FORM: &str =
+            "it must look like mysql://user:password@host:3306/database, with special characters percent-encoded";
+        let mut url = url::Url::parse(text).map_err(|_| anyhow!(FORM))?;
+        let sets = |url: &url::Url, option| url.query_pairs().any(|(name, _)| name == option);
+        if !sets(&url, "pool_max") {
+            let least = url.query_pairs().find(|(name, _)| name == "pool_min").and_then(|(_, size)| size.parse().ok());
+            url.query_pairs_mut().append_pair("pool_max", &DEFAULT_POOL_SIZE.max(least.unwrap_or(0)).to_string());
+        }
+        if !sets(&url, "pool_min") {
+            url.query_pairs_mut().append_pair("pool_min", "0");
+        }
+        if ca.is_some() && !sets(&url, "require_ssl") {
+            url.query_pairs_mut().append_pair("require_ssl", "true");
+        }
+        let options = Opts::from_url(url.as_str()).map_err(|error| match error {
+            UrlError::UnknownParameter { param } => anyhow!("{param} is not a known option"),
+            UrlError::InvalidParamValue { param, .. } => anyhow!("the value of {param} is not valid"),
+            UrlError::InvalidPoolConstraints { .. } => anyhow!("pool_max must be at least 1, and at least pool_min"),
+            _ => anyhow!(FORM),
+        })?;
+        ensure!(options.db_name().is_some(), "it must end with /DATABASE");
+
+        let tls = options.ssl_opts().cloned().map(|tls| match ca {
+            Some(ca) => tls.with_root_certs(vec![ca.to_owned().into()]).with_disable_built_in_roots(true),
+            None => tls,
+        });
+        // Left on, the driver would go round a proxy whenever it finds the server's socket file.
+        let options = OptsBuilder::from_opts(options).ssl_opts(tls).prefer_socket(false).into();
+        Ok(Self { options })
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.options.ip_or_hostname(), self.options.tcp_port())
+    }
+
+    pub(super) fn plain(&self) -> Opts {
+        self.options.clone()
+    }
+
+    pub(super) fn pooled(&self) -> Opts {
+        let mut pool = self.options.pool_opts().clone().with_reset_connection(false);
+        if pool.inactive_connection_ttl().is_zero() {
+            // The driver's default closes a connection as soon as it is returned.
+            pool = pool.with_inactive_connection_ttl(Duration::from_secs(300));
+        }
+        OptsBuilder::from_opts(self.plain()).pool_opts(pool).setup(vec![SESSION]).into()
+    }
+
+    /// Two connections: one holds the migration lock while the other migrates.
+    pub(super) fn for_migrations(&self) -> Opts {
+        let pool = self.options.pool_opts().clone().with_constraints(PoolConstraints::new(0, 2).expect("0 < 2"));
+        OptsBuilder::from_opts(self.plain()).pool_opts(pool).into()
+    }
+}
