@@ -39,6 +39,8 @@ pub fn server(listener: TcpListener, carts: Carts, keys: Option<Keys>) -> io::Re
     let server = HttpServer::new(app)
         .keep_alive(KEEP_ALIVE)
         .tcp_nodelay(true)
+        // A caller that hung up has retried elsewhere. Its request must not land long after that.
+        .h1_allow_half_closed(false)
         .shutdown_timeout(gate::DEADLINE.as_secs() + 1)
         .disable_signals()
         .listen(listener)?;

@@ -123,7 +123,7 @@ pub fn endpoints() -> Vec<Endpoint> {
             },
         ),
         endpoint("GET /v1/carts/{user_id}/checkouts/{checkout_id}", checkout, checkouts::get_checkout, |op| {
-            op.about("Get a checkout", "As MySQL holds it.").returns::<Checkout>(200, "The checkout")
+            op.about("Get a checkout", "With its current status.").returns::<Checkout>(200, "The checkout")
         }),
         endpoint("GET /v1/carts/{user_id}/checkouts", checkout, checkouts::list_checkouts, |op| {
             op.about("List a user's checkouts", "Newest first.")

@@ -24,6 +24,8 @@ impl MySqlServer {
         if !data.exists() {
             initialize(&program, &folder, &data).await?;
         }
+        // After a crash it names a process id that may be someone else's by now.
+        let _ = std::fs::remove_file(data.join("mysql.sock.lock"));
         let mut command = command_on(&program, &data);
         // Relative to the data folder, because a socket's path has room for only about 100 bytes.
         command.args([

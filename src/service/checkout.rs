@@ -35,7 +35,7 @@ impl Carts {
         if let Some(key) = key
             && let Some(id) = store.checkout_with_key(user, key).await?
         {
-            return Ok(store.checkout(user, &id).await?.map(|checkout| (checkout, Origin::SameKey)));
+            return Ok(Some((self.checkout(user, &id).await?, Origin::SameKey)));
         }
         let cached = self.apply(user, look, Detail::Whole).await?.cached;
         if cached.record.cart.lines.is_empty() {
@@ -62,7 +62,7 @@ impl Carts {
         order_id: OrderId,
         conditions: Conditions,
     ) -> Result<(Checkout, bool), Error> {
-        let checkout = self.checkout(user, id).await?;
+        let checkout = self.stored_checkout(user, id).await?;
         if checkout.status != CheckoutStatus::Open {
             // A repeat of the winner goes on and commits, in case Redis went back to before the order.
             check_won(&checkout, &order_id)?;
@@ -81,13 +81,17 @@ impl Carts {
         let written = self.write_through(user, &order, Detail::VersionOnly).await?;
 
         // The flush that stored the new count has set the statuses, whoever won.
-        let checkout = self.checkout(user, id).await?;
+        let checkout = self.stored_checkout(user, id).await?;
         check_won(&checkout, &order_id)?;
         Ok((checkout, written.replayed))
     }
 
     pub async fn checkout(&self, user: &UserId, id: &CheckoutId) -> Result<Checkout, Error> {
-        Ok(self.checkout_store.checkout(user, id).await?.ok_or(Refusal::NoSuchCheckout)?)
+        let checkout = self.stored_checkout(user, id).await?;
+        match self.close_outdated(user, std::slice::from_ref(&checkout)).await? {
+            true => self.stored_checkout(user, id).await,
+            false => Ok(checkout),
+        }
     }
 
     /// Newest first, and whether there are older ones.
@@ -97,7 +101,28 @@ impl Carts {
         before: Version,
         limit: usize,
     ) -> Result<(Vec<Checkout>, bool), Unavailable> {
-        self.store.checkouts(user, before, limit).await
+        let page = self.store.checkouts(user, before, limit).await?;
+        match self.close_outdated(user, &page.0).await? {
+            true => self.store.checkouts(user, before, limit).await,
+            false => Ok(page),
+        }
+    }
+
+    async fn stored_checkout(&self, user: &UserId, id: &CheckoutId) -> Result<Checkout, Error> {
+        Ok(self.checkout_store.checkout(user, id).await?.ok_or(Refusal::NoSuchCheckout)?)
+    }
+
+    /// A checkout only looks open while the change that closes it is unflushed. Says whether it flushed one.
+    async fn close_outdated(&self, user: &UserId, checkouts: &[Checkout]) -> Result<bool, Unavailable> {
+        let Some(open) = checkouts.iter().find(|checkout| checkout.status == CheckoutStatus::Open) else {
+            return Ok(false);
+        };
+        let cached = self.read(user, None).await?;
+        let outdated = cached.record.markers.orders > open.orders;
+        if outdated {
+            self.checkout_committer.commit(&cached).await?;
+        }
+        Ok(outdated)
     }
 }
 
