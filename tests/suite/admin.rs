@@ -1,0 +1,65 @@
+//! Abandoned carts, and erasing a user.
+
+use serde_json::Value;
+
+use crate::support::Shop;
+
+#[tokio::test]
+async fn abandoned_carts_have_lines_and_no_recent_change() {
+    let shop = Shop::open(&[]).await;
+    for user in ["a&b", "old", "older", "emptied", "back again"] {
+        shop.set(user, "teapot", 2).await.ok();
+    }
+    shop.empty("emptied").await.ok();
+    shop.flush().await.ok();
+    shop.db.run("UPDATE cartback_carts SET updated_at = updated_at - INTERVAL 2 DAY").await;
+    shop.set("recent", "teapot", 1).await.ok();
+    shop.flush().await.ok();
+    shop.set("back again", "teapot", 3).await.ok();
+
+    let (mut found, mut cursor) = (Vec::new(), Value::from(""));
+    while let Some(after) = cursor.as_str() {
+        let page = shop.send(&format!("GET /v1/admin/carts?idle_for=24h&limit=1&cursor={after}")).await.ok().body;
+        found.extend(
+            page["carts"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|cart| format!("{} {}", cart["user_id"], cart["total_quantity"])),
+        );
+        cursor = page["next_cursor"].clone();
+    }
+
+    assert_eq!(found, [r#""a&b" 2"#, r#""old" 2"#, r#""older" 2"#]);
+    assert_eq!(shop.send("GET /v1/admin/carts?idle_for=3d").await.body["carts"], serde_json::json!([]));
+}
+
+#[tokio::test]
+async fn erasing_clears_both_stores_even_against_a_late_flush() {
+    let shop = Shop::open(&[]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    for user in ["ada", "bo"] {
+        shop.keyed("add").add(user, "teapot", 2).await.ok();
+        let checkout = shop.keyed("pay").check_out(user).await.checkout_id();
+        shop.complete(user, &checkout, &format!("order-of-{user}")).await.ok();
+        shop.set(user, "mug", 1).await.ok();
+    }
+    let mut flush = mysql.hold_request("SKIP LOCKED");
+
+    tokio::join!(slow.flush(), async {
+        flush.reached().await;
+        assert_eq!(shop.send("DELETE /v1/admin/users/ada").await.status, 204);
+        flush.release();
+    });
+
+    assert_eq!(shop.redis.find_cart("ada").await, None);
+    for table in ["cartback_items", "cartback_checkouts", "cartback_checkout_items", "cartback_checkout_keys"] {
+        assert_eq!(shop.db.count(table).await, 1, "only bo is left in {table}");
+    }
+    let markers: String = shop.db.value("SELECT markers FROM cartback_carts WHERE user_id = 'ada'").await;
+    assert!(!markers.contains("order-of") && !markers.contains("keys"), "{markers}");
+
+    assert_eq!(shop.keyed("add").add("ada", "teapot", 2).await.lines(), "teapot=2");
+    let checkout = shop.keyed("pay").check_out("ada").await.checkout_id();
+    assert_eq!(shop.complete("ada", &checkout, "a new order").await.body["status"], "completed");
+}

@@ -1,0 +1,44 @@
+//! `cartback dev`.
+
+use nix::sys::signal::Signal;
+use tokio::net::TcpStream;
+
+use crate::support::{Instance, cartback, eventually, run, scratch};
+
+async fn servers_run(log: &str) -> [bool; 2] {
+    let port = |prefix| log.rsplit_once(prefix).unwrap().1.split([' ', '/']).next().unwrap().parse::<u16>().unwrap();
+    let listens = async |port| TcpStream::connect(("127.0.0.1", port)).await.is_ok();
+    [listens(port("redis://127.0.0.1:")).await, listens(port("root@127.0.0.1:")).await]
+}
+
+#[tokio::test]
+async fn dev_keeps_its_data_and_leaves_no_server_behind() {
+    let folder = scratch();
+    let dev = |flags: &[&str]| {
+        let mut command = cartback("", "");
+        command.arg("dev").arg("--data-dir").arg(folder.path().join("a folder")).args(flags);
+        command
+    };
+    let mut instance = Instance::start(dev(&[])).await;
+    let api = instance.with("authorization", "Bearer dev");
+    api.set("ada", "teapot", 2).await.ok();
+    assert_eq!(api.status().await["ack"], "redis");
+    assert_eq!(servers_run(&instance.process.log()).await, [true, true]);
+    assert!(run(dev(&["--listen=127.0.0.1:0"])).await.stderr.contains("another `cartback dev`"));
+    assert!(run(dev(&["--listen=0.0.0.0:0"])).await.stderr.contains("loopback only"));
+
+    instance.process.signal(Signal::SIGINT);
+    assert!(instance.process.exited().await.unwrap().success());
+    assert_eq!(servers_run(&instance.process.log()).await, [false, false]);
+
+    instance.restart().await;
+    assert_eq!(api.add("ada", "teapot", 1).await.lines(), "teapot=3");
+    instance.process.kill();
+    eventually("kill -9 has taken the servers along", async || {
+        servers_run(&instance.process.log()).await == [false, false]
+    })
+    .await;
+
+    instance.restart().await;
+    assert_eq!(api.cart("ada").await.lines(), "teapot=3");
+}

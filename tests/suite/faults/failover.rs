@@ -1,0 +1,99 @@
+//! Sentinel and Cluster: failovers to a replica that lacks writes, and resharding.
+
+use std::time::{Duration, Instant};
+
+use cartback::dev::DURABLE;
+
+use super::stage::Stage;
+use crate::support::{Redis, eventually, query, send};
+
+/// How long after a failover an instance may still read from the old primary, with room for a busy machine.
+const STALE_READS: Duration = Duration::from_secs(4);
+
+/// Cuts the first primary's replica off, so that it misses what happens next.
+async fn let_the_replica_lag(stage: &mut Stage) {
+    stage.redis.run(0, "ACL SETUSER default -psync -sync").await;
+    stage.redis.run(0, "CLIENT KILL TYPE replica").await;
+    stage.carry_on().await;
+}
+
+async fn sentinel() -> Stage {
+    Stage::new(Redis::sentinel().await, &[]).await.expect_ack("mysql").await
+}
+
+#[tokio::test]
+async fn sentinel_failover_with_the_old_primary_dead() {
+    let fail_over = async |stage: &mut Stage| {
+        let_the_replica_lag(stage).await;
+        stage.redis.nodes[0].process.kill();
+        stage.redis.wait_for(1, "INFO replication", "role:master").await;
+    };
+    sentinel().await.survives(fail_over).await;
+}
+
+#[tokio::test]
+async fn sentinel_failover_with_the_old_primary_still_reachable() {
+    let fail_over = async |stage: &mut Stage| {
+        let_the_replica_lag(stage).await;
+        // The sentinels cannot demote it, so it goes on taking writes from whoever sends them.
+        stage.redis.run(0, "ACL SETUSER default -slaveof -replicaof").await;
+        let began = Instant::now();
+        let sentinel = stage.redis.sentinels[0].port;
+        eventually("the failover starts", async || query::<()>(sentinel, "SENTINEL FAILOVER carts").await.is_ok())
+            .await;
+        eventually("every instance has followed", async || {
+            stage.instances.iter().all(|instance| instance.process.log().contains("primaries changed"))
+        })
+        .await;
+        let settled = Instant::now() + STALE_READS;
+        stage.traffic.history.borrow_mut().two_primaries = Some(began..settled);
+        eventually("reads must be fresh again", async || Instant::now() > settled).await;
+        stage.redis.wait_for(0, "INFO replication", "role:master").await;
+    };
+    sentinel().await.survives(fail_over).await;
+}
+
+#[tokio::test]
+async fn cluster_failover() {
+    let fail_over = async |stage: &mut Stage| {
+        let_the_replica_lag(stage).await;
+        stage.redis.nodes[0].process.kill();
+        stage.redis.wait_for(3, "INFO replication", "role:master").await;
+    };
+    let redis = Redis::cluster("cluster-replica-validity-factor 0", true).await;
+    Stage::new(redis, &[]).await.expect_ack("mysql").await.survives(fail_over).await;
+}
+
+/// Moves a slot as `redis-cli --cluster reshard` does, but a key at a time, to spend longer half way.
+async fn move_slot(redis: &Redis, slot: u16, from: usize, to: usize) {
+    let (source, target): (String, String) =
+        (redis.get(from, "CLUSTER MYID").await, redis.get(to, "CLUSTER MYID").await);
+    redis.run(to, &format!("CLUSTER SETSLOT {slot} IMPORTING {source}")).await;
+    redis.run(from, &format!("CLUSTER SETSLOT {slot} MIGRATING {target}")).await;
+    while let Some(key) = redis.get::<Vec<String>>(from, &format!("CLUSTER GETKEYSINSLOT {slot} 1")).await.pop() {
+        let migrate = ["MIGRATE", "127.0.0.1", &redis.nodes[to].port.to_string(), &key, "0", "5000"].map(String::from);
+        send::<()>(redis.nodes[from].port, &migrate).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(30)).await;
+    }
+    for node in [to, from] {
+        redis.run(node, &format!("CLUSTER SETSLOT {slot} NODE {target}")).await;
+    }
+}
+
+#[tokio::test]
+async fn cluster_resharding() {
+    let reshard = async |stage: &mut Stage| {
+        for from in [0, 1] {
+            let mut slots = std::collections::BTreeSet::new();
+            for key in stage.redis.get::<Vec<String>>(from, "KEYS *:cart:*").await {
+                slots.insert(stage.redis.get::<u16>(from, &format!("CLUSTER KEYSLOT {key}")).await);
+            }
+            assert!(!slots.is_empty());
+            for slot in slots {
+                move_slot(&stage.redis, slot, from, 1 - from).await;
+            }
+            stage.carry_on().await;
+        }
+    };
+    Stage::new(Redis::cluster(DURABLE, false).await, &[]).await.expect_ack("redis").await.survives(reshard).await;
+}

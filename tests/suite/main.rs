@@ -1,0 +1,48 @@
+//! Black-box tests of the real binary on real servers, a file for each topic.
+
+/// Runs the body once under each ack mode.
+macro_rules! in_both_ack_modes {
+    ($(async fn $name:ident($shop:ident $(, $flag:literal)*) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            async fn test(ack: &str) {
+                let $shop = Shop::open(&[ack $(, $flag)*]).await;
+                $body
+            }
+
+            #[tokio::test]
+            async fn redis_ack() {
+                test("--ack=redis").await;
+            }
+
+            #[tokio::test]
+            async fn mysql_ack() {
+                test("--ack=mysql").await;
+            }
+        }
+    )*};
+}
+
+mod ack;
+mod admin;
+mod carts;
+mod checkout;
+mod commands;
+mod conditions;
+mod dev;
+mod faults;
+mod import;
+mod input;
+mod interrupted;
+mod limits;
+mod merge;
+mod model;
+mod observability;
+mod outages;
+mod protocol;
+mod purge;
+mod secure;
+mod stored_format;
+mod support;
+mod write_back;

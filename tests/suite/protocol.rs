@@ -1,0 +1,233 @@
+//! Each rule of the protocol, shown by the trace that would lose a write without it.
+
+use crate::support::{Redis, Shop};
+
+const READ_LINES: &str = "attributes, quantity FROM cartback_items";
+const LOCK_ROWS: &str = "FOR UPDATE SKIP LOCKED";
+
+/// On a Redis that restarts from its last `SAVE`.
+async fn stock_shop() -> Shop {
+    Shop::on(Redis::standalone("").await, &["--ack=redis"]).await
+}
+
+#[tokio::test]
+async fn a_stalled_load_cannot_install_an_old_cart() {
+    let shop = stock_shop().await;
+    shop.set("ada", "teapot", 1).await.ok();
+    shop.reload().await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    let mut load = mysql.hold_reply(READ_LINES);
+
+    let (read, ()) = tokio::join!(slow.cart("ada"), async {
+        load.reached().await;
+        shop.set("ada", "teapot", 2).await.ok();
+        shop.flush().await.ok();
+        shop.redis.expire("ada").await;
+        load.release();
+    });
+
+    assert_eq!(read.lines(), "teapot=2");
+}
+
+#[tokio::test]
+async fn a_lease_from_an_old_snapshot_is_void() {
+    let mut shop = stock_shop().await;
+    shop.set("ada", "teapot", 1).await.ok();
+    shop.reload().await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    let mut load = mysql.hold_reply(READ_LINES);
+
+    tokio::join!(slow.cart("ada"), async {
+        load.reached().await;
+        shop.redis.run(0, "SAVE").await;
+        shop.set("ada", "teapot", 2).await.ok();
+        shop.flush().await.ok();
+        shop.redis.nodes[0].restart().await.unwrap();
+        slow.send("GET /readyz").await;
+        load.release();
+    });
+
+    assert_eq!(shop.cart("ada").await.lines(), "teapot=2");
+}
+
+#[tokio::test]
+async fn a_dirty_cart_has_no_ttl() {
+    let shop = Shop::open(&[]).await;
+    for quantity in 1..=2 {
+        shop.set("ada", "teapot", quantity).await.ok();
+        assert_eq!(shop.redis.ttl("ada").await, Some(-1));
+        shop.cart("ada").await.ok();
+        assert_eq!(shop.redis.ttl("ada").await, Some(-1));
+        shop.flush().await.ok();
+        assert!(shop.redis.ttl("ada").await > Some(0));
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_lands_during_a_flush_stays_dirty() {
+    let shop = Shop::open(&[]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    let mut commit = mysql.hold_request("COMMIT");
+
+    tokio::join!(slow.flush(), async {
+        commit.reached().await;
+        shop.set("ada", "teapot", 2).await.ok();
+        commit.release();
+    });
+
+    assert_eq!(shop.redis.ttl("ada").await, Some(-1));
+    shop.assert_lasting("ada", "teapot=2").await;
+}
+
+#[tokio::test]
+async fn a_stalled_flush_cannot_overwrite_a_newer_one() {
+    let shop = Shop::open(&[]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    shop.set("ada", "removed", 1).await.ok();
+    let mut flush = mysql.hold_request(LOCK_ROWS);
+
+    tokio::join!(slow.flush(), async {
+        flush.reached().await;
+        shop.remove("ada", "removed").await.ok();
+        shop.set("ada", "added", 1).await.ok();
+        shop.flush().await.ok();
+        flush.release();
+    });
+
+    assert_eq!(shop.db.lines("ada").await, "added=1");
+}
+
+#[tokio::test]
+async fn two_flushes_that_both_find_no_row_keep_the_newer_cart() {
+    let shop = Shop::open(&[]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    let mut insert = mysql.hold_request("INSERT INTO cartback_carts");
+
+    let (flushed, ()) = tokio::join!(slow.flush(), async {
+        insert.reached().await;
+        shop.set("ada", "teapot", 2).await.ok();
+        shop.flush().await.ok();
+        insert.release();
+    });
+
+    flushed.ok();
+    assert_eq!(shop.db.lines("ada").await, "teapot=2");
+}
+
+#[tokio::test]
+async fn of_two_loads_that_both_write_the_second_is_dropped_and_not_acknowledged() {
+    let shop = Shop::on(Redis::standalone("").await, &[]).await;
+    let other_primary = Redis::standalone("").await;
+    let other = shop.another_instance(&["--redis-url", &other_primary.url]).await;
+    other.cart("ada").await.ok();
+    shop.add("ada", "teapot", 1).await.ok();
+
+    other.keyed("k").add("ada", "mug", 1).await.problem(503, "unavailable");
+
+    assert_eq!(shop.db.lines("ada").await, "teapot=1");
+    assert_eq!(other.metric("dropped_carts_total").await, 1.0);
+    assert_eq!(other.keyed("k").add("ada", "mug", 1).await.lines(), "teapot=1 mug=1");
+}
+
+#[tokio::test]
+async fn a_write_that_changes_nothing_on_an_outdated_copy_is_not_acknowledged() {
+    let shop = Shop::on(Redis::standalone("").await, &[]).await;
+    let other_primary = Redis::standalone("").await;
+    let other = shop.another_instance(&["--redis-url", &other_primary.url]).await;
+    other.cart("ada").await.ok();
+    shop.add("ada", "teapot", 1).await.ok();
+
+    other.remove("ada", "teapot").await.problem(503, "unavailable");
+    other.remove("ada", "teapot").await.ok();
+
+    assert_eq!(shop.db.lines("ada").await, "");
+}
+
+#[tokio::test]
+async fn carts_from_an_old_snapshot_are_not_served() {
+    let mut shop = stock_shop().await;
+    shop.set("clean", "teapot", 1).await.ok();
+    shop.flush().await.ok();
+    shop.set("dirty", "teapot", 1).await.ok();
+    shop.set("unflushed", "teapot", 1).await.ok();
+    shop.redis.run(0, "SAVE").await;
+    for user in ["clean", "dirty"] {
+        shop.set(user, "teapot", 2).await.ok();
+        shop.sync(user).await.ok();
+    }
+
+    shop.redis.nodes[0].restart().await.unwrap();
+
+    assert_eq!(shop.cart("clean").await.lines(), "teapot=2");
+    assert_eq!(shop.add("dirty", "teapot", 1).await.lines(), "teapot=3");
+    assert_eq!(shop.cart("unflushed").await.lines(), "teapot=1");
+}
+
+#[tokio::test]
+async fn a_cart_reloaded_during_a_commit_does_not_hide_that_commit() {
+    let shop = Shop::open(&["--ack=mysql"]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&["--ack=mysql"]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    let mut commit = mysql.hold_request("COMMIT");
+
+    let (written, ()) = tokio::join!(slow.set("ada", "teapot", 2), async {
+        commit.reached().await;
+        shop.redis.wipe().await;
+        assert_eq!(shop.cart("ada").await.lines(), "teapot=1");
+        commit.release();
+    });
+
+    written.ok();
+    assert_eq!(shop.cart("ada").await.lines(), "teapot=2");
+}
+
+#[tokio::test]
+async fn a_commit_that_reads_would_not_show_is_not_acknowledged() {
+    let shop = stock_shop().await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&["--ack=mysql"]).await;
+    shop.cart("ada").await.ok();
+    let mut commit = mysql.hold_request("COMMIT");
+
+    let (written, ()) = tokio::join!(slow.set("ada", "teapot", 1), async {
+        commit.reached().await;
+        shop.redis.wipe().await;
+        shop.set("ada", "mug", 1).await.ok();
+        commit.release();
+    });
+
+    written.problem(503, "unavailable");
+}
+
+#[tokio::test]
+async fn ordered_lines_stay_gone_despite_reads_and_a_stalled_flush() {
+    let shop = Shop::open(&[]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&[]).await;
+    shop.set("ada", "teapot", 2).await.ok();
+    let checkout = shop.check_out("ada").await.checkout_id();
+    shop.set("ada", "mug", 1).await.ok();
+    let mut flush = mysql.hold_request(LOCK_ROWS);
+
+    tokio::join!(slow.flush(), async {
+        flush.reached().await;
+        let reads = futures_util::future::join_all((0..20).map(|_| shop.cart("ada")));
+        tokio::join!(shop.complete("ada", &checkout, "order"), reads).0.ok();
+        flush.release();
+    });
+
+    shop.assert_lasting("ada", "mug=1").await;
+}
+
+#[tokio::test]
+async fn a_write_whose_reply_is_lost_is_not_sent_again() {
+    let shop = stock_shop().await;
+    let (api, redis) = shop.behind_redis_proxy(&["--ack=redis"]).await;
+    api.add("ada", "teapot", 1).await.ok();
+    let mut reply = redis.hold_reply(r#""add""#);
+
+    let (added, ()) = tokio::join!(api.add("ada", "teapot", 1), async move { reply.reached().await });
+
+    added.problem(503, "unavailable");
+    assert_eq!(api.cart("ada").await.lines(), "teapot=2");
+}

@@ -1,0 +1,88 @@
+//! `cartback purge`.
+
+use futures_util::future::join_all;
+
+use crate::support::Shop;
+
+async fn make_old(shop: &Shop) {
+    shop.flush().await.ok();
+    shop.db.run("UPDATE cartback_carts SET updated_at = updated_at - INTERVAL 100 DAY").await;
+}
+
+#[tokio::test]
+async fn purge_deletes_idle_carts_with_their_checkouts() {
+    let shop = Shop::open(&[]).await;
+    for user in ["guest_1", "guest_dirty", "guest_flushed", "guestX1", "Guest_1", "ada"] {
+        shop.set(user, "teapot", 1).await.ok();
+        shop.keyed("pay").check_out(user).await.ok();
+    }
+    make_old(&shop).await;
+    shop.set("guest_flushed", "teapot", 2).await.ok();
+    shop.flush().await.ok();
+    shop.set("guest_dirty", "teapot", 2).await.ok();
+
+    let purge = ["purge", "--idle-for", "90d", "--prefix", "guest_", "--dry-run"];
+    assert!(
+        shop.run(&purge)
+            .await
+            .ok()
+            .starts_with("Carts that would be deleted: 1. Kept because they changed meanwhile: 1.")
+    );
+    assert_eq!(shop.db.count("cartback_carts").await, 6);
+    assert!(shop.run(&purge[..5]).await.ok().starts_with("Carts deleted: 1."));
+    assert_eq!(shop.cart("guest_1").await.version(), 0);
+    assert!(shop.run(&purge[..3]).await.ok().starts_with("Carts deleted: 3."));
+
+    for table in ["carts", "items", "checkouts", "checkout_items", "checkout_keys"] {
+        assert_eq!(shop.db.count(&format!("cartback_{table}")).await, 2, "{table}");
+    }
+    shop.assert_lasting("guest_dirty", "teapot=2").await;
+    assert_eq!(shop.add("ada", "mug", 1).await.lines(), "mug=1");
+    shop.assert_lasting("ada", "mug=1").await;
+}
+
+#[tokio::test]
+async fn a_write_during_a_purge_waits_and_starts_a_new_cart() {
+    let shop = Shop::open(&[]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    make_old(&shop).await;
+    let mysql = crate::support::Proxy::to(shop.db.port).await;
+    let mut delete = mysql.hold_request("DELETE cartback_items");
+    let purge = ["purge", "--idle-for=90d", "--mysql-url", &shop.db.url_through(mysql.port)];
+
+    let (purged, written) = tokio::join!(shop.run(&purge), async {
+        delete.reached().await;
+        let mut write = Box::pin(shop.add("ada", "mug", 1));
+        assert!(tokio::time::timeout(std::time::Duration::from_millis(300), &mut write).await.is_err());
+        delete.release();
+        write.await
+    });
+
+    purged.ok();
+    assert_eq!(written.lines(), "mug=1");
+    shop.assert_lasting("ada", "mug=1").await;
+}
+
+#[tokio::test]
+async fn purge_loses_no_write_that_races_it() {
+    let shop = Shop::open(&["--flush-interval=20ms"]).await;
+    shop.set_for_many(1500, "old", 1).await;
+    make_old(&shop).await;
+
+    let writer = async |first: usize| {
+        let mut written = Vec::new();
+        for user in (first..1500).step_by(16).map(|user| format!("user{user}")) {
+            written.push((shop.add(&user, "new", 1).await.lines(), user));
+        }
+        written
+    };
+    let (purged, written) = tokio::join!(shop.run(&["purge", "--idle-for=90d"]), join_all((0..8).map(writer)));
+
+    purged.ok();
+    shop.reload().await;
+    let written = written.concat();
+    assert_eq!(shop.db.count("cartback_carts").await, written.len() as u64);
+    for (lines, user) in written {
+        assert_eq!(shop.cart(&user).await.lines(), lines, "{user}");
+    }
+}

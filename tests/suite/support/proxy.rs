@@ -1,0 +1,149 @@
+//! A TCP proxy that stalls or cuts a step, so that production code needs no switches.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{oneshot, watch};
+use tokio::task::{AbortHandle, JoinSet};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Pass,
+    Refuse,
+    Hang,
+}
+
+struct Trap {
+    text: String,
+    on_reply: bool,
+    sprung: Sprung,
+}
+
+type Sprung = (oneshot::Sender<()>, oneshot::Receiver<()>);
+
+/// A message that is held back. Dropping this without `release` cuts its connection.
+pub struct Held {
+    reached: oneshot::Receiver<()>,
+    release: oneshot::Sender<()>,
+}
+
+impl Held {
+    pub async fn reached(&mut self) {
+        let reached = tokio::time::timeout(std::time::Duration::from_secs(30), &mut self.reached).await;
+        reached.expect("the step to hold never came").unwrap();
+    }
+
+    pub fn release(self) {
+        self.release.send(()).unwrap();
+    }
+}
+
+struct State {
+    mode: watch::Sender<Mode>,
+    trap: Mutex<Option<Trap>>,
+    sent: Mutex<Option<Vec<u8>>>,
+}
+
+pub struct Proxy {
+    pub port: u16,
+    state: Arc<State>,
+    task: AbortHandle,
+}
+
+impl Proxy {
+    pub async fn to(server_port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let state = Arc::new(State { mode: watch::Sender::new(Mode::Pass), trap: None.into(), sent: None.into() });
+        let (port, shared) = (listener.local_addr().unwrap().port(), state.clone());
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                connections.spawn(relay(client, server_port, shared.clone()));
+            }
+        });
+        Self { port, state, task: task.abort_handle() }
+    }
+
+    /// Closes every connection, and each new one.
+    pub fn cut(&self) {
+        self.state.mode.send_replace(Mode::Refuse);
+    }
+
+    /// Silences every connection for good, and each new one until `restore`.
+    pub fn hang(&self) {
+        self.state.mode.send_replace(Mode::Hang);
+    }
+
+    pub fn restore(&self) {
+        self.state.mode.send_replace(Mode::Pass);
+    }
+
+    /// Holds the next request that contains `text`.
+    pub fn hold_request(&self, text: &str) -> Held {
+        self.trap(text, false)
+    }
+
+    /// Lets the next request that contains `text` through, and holds its reply.
+    pub fn hold_reply(&self, text: &str) -> Held {
+        self.trap(text, true)
+    }
+
+    fn trap(&self, text: &str, on_reply: bool) -> Held {
+        let ((reach, reached), (release, released)) = (oneshot::channel(), oneshot::channel());
+        *self.state.trap.lock().unwrap() = Some(Trap { text: text.into(), on_reply, sprung: (reach, released) });
+        Held { reached, release }
+    }
+
+    /// What clients have sent since the last call.
+    pub fn take_sent(&self) -> String {
+        String::from_utf8_lossy(&self.state.sent.lock().unwrap().replace(Vec::new()).unwrap_or_default()).into_owned()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn relay(client: TcpStream, server_port: u16, state: Arc<State>) -> Option<()> {
+    let server = TcpStream::connect(("127.0.0.1", server_port)).await.ok()?;
+    client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (client.into_split(), server.into_split());
+    let reply_trap = Mutex::new(None);
+    let on_request = |bytes: &[u8]| {
+        state.sent.lock().unwrap().iter_mut().for_each(|sent| sent.extend(bytes));
+        let trap = state.trap.lock().unwrap().take_if(|trap| String::from_utf8_lossy(bytes).contains(&trap.text))?;
+        if trap.on_reply { reply_trap.lock().unwrap().replace(trap.sprung) } else { Some(trap.sprung) }
+    };
+    let mut mode = state.mode.subscribe();
+    let stopped_by = tokio::select! {
+        biased;
+        mode = mode.wait_for(|&mode| mode != Mode::Pass) => *mode.ok()?,
+        ended = pump(&mut from_client, &mut to_server, on_request) => return ended,
+        ended = pump(&mut from_server, &mut to_client, |_| reply_trap.lock().unwrap().take()) => return ended,
+    };
+    if stopped_by == Mode::Hang {
+        std::future::pending::<()>().await;
+    }
+    None
+}
+
+async fn pump(
+    from: &mut OwnedReadHalf,
+    to: &mut OwnedWriteHalf,
+    inspect: impl Fn(&[u8]) -> Option<Sprung>,
+) -> Option<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let length = from.read(&mut buffer).await.ok().filter(|&length| length > 0)?;
+        if let Some((reach, released)) = inspect(&buffer[..length]) {
+            reach.send(()).ok()?;
+            released.await.ok()?;
+        }
+        to.write_all(&buffer[..length]).await.ok()?;
+    }
+}

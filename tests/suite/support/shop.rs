@@ -1,0 +1,97 @@
+//! A Redis, a database and one instance: what most tests need.
+
+use std::ops::Deref;
+use std::process::Command;
+
+use cartback::dev::DURABLE;
+use futures_util::StreamExt;
+
+use super::{Api, Database, Instance, Output, Proxy, Redis, cartback, run};
+
+pub struct Shop {
+    pub instance: Instance,
+    pub redis: Redis,
+    pub db: Database,
+}
+
+impl Shop {
+    /// On a durable Redis, or a durable Cluster if `CARTBACK_TEST_TOPOLOGY` is `cluster`.
+    pub async fn open(flags: &[&str]) -> Self {
+        let redis = match std::env::var("CARTBACK_TEST_TOPOLOGY").as_deref() {
+            Ok("cluster") => Redis::cluster(DURABLE, false).await,
+            _ => Redis::standalone(DURABLE).await,
+        };
+        Self::on(redis, flags).await
+    }
+
+    pub async fn on(redis: Redis, flags: &[&str]) -> Self {
+        Self::on_servers(redis, Database::new().await, flags).await
+    }
+
+    pub async fn on_servers(redis: Redis, db: Database, flags: &[&str]) -> Self {
+        let instance = Instance::start(command(&redis, &db, &[&["serve"], flags].concat())).await;
+        Self { instance, redis, db }
+    }
+
+    pub async fn another_instance(&self, flags: &[&str]) -> Instance {
+        Instance::start(self.command(&[&["serve"], flags].concat())).await
+    }
+
+    /// Another instance, which reaches MySQL through a proxy.
+    pub async fn behind_mysql_proxy(&self, flags: &[&str]) -> (Instance, Proxy) {
+        let proxy = Proxy::to(self.db.port).await;
+        let url = format!("--mysql-url={}", self.db.url_through(proxy.port));
+        (self.another_instance(&[flags, &[&url]].concat()).await, proxy)
+    }
+
+    /// Another instance, which reaches a standalone Redis through a proxy.
+    pub async fn behind_redis_proxy(&self, flags: &[&str]) -> (Instance, Proxy) {
+        let proxy = Proxy::to(self.redis.nodes[0].port).await;
+        let url = format!("--redis-url=redis://127.0.0.1:{}", proxy.port);
+        (self.another_instance(&[flags, &[&url]].concat()).await, proxy)
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        command(&self.redis, &self.db, arguments)
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Output {
+        run(self.command(arguments)).await
+    }
+
+    /// Flushes and wipes Redis, so that the next read shows what MySQL holds.
+    pub async fn reload(&self) {
+        self.flush().await.ok();
+        self.redis.wipe().await;
+    }
+
+    /// Checks the cart's lines now, and again after a reload.
+    pub async fn assert_lasting(&self, user: &str, lines: &str) {
+        let before = self.cart(user).await;
+        assert_eq!(before.lines(), lines);
+        self.reload().await;
+        assert_eq!(self.cart(user).await.body, before.body, "after a reload");
+    }
+
+    /// Sets one line in the carts of `user0` up to `user<count>`.
+    pub async fn set_for_many(&self, count: usize, product: &str, quantity: u64) {
+        let api = &self.minimal();
+        let set = |user| async move { drop(api.set(&format!("user{user}"), product, quantity).await.ok()) };
+        futures_util::stream::iter(0..count).for_each_concurrent(64, set).await;
+    }
+}
+
+/// Nothing is flushed in the background unless a test asks for it.
+fn command(redis: &Redis, db: &Database, arguments: &[&str]) -> Command {
+    let mut command = cartback(&redis.url, &db.url);
+    command.env("CARTBACK_FLUSH_INTERVAL", "1h").args(arguments);
+    command
+}
+
+impl Deref for Shop {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.instance
+    }
+}

@@ -1,0 +1,183 @@
+//! What reaches MySQL and Redis, when, and at what cost.
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+
+use crate::support::{Instance, Redis, Shop, eventually};
+
+#[tokio::test]
+async fn sixty_changes_become_three_rows_from_one_upsert() {
+    let shop = Shop::open(&[]).await;
+    let (api, mysql) = shop.behind_mysql_proxy(&[]).await;
+    for quantity in 1..=20 {
+        for (user, product) in [("ada", "teapot"), ("ada", "mug"), ("bo", "teapot")] {
+            api.set(user, product, quantity).await.ok();
+            assert_eq!(api.quantity(user, product).await.body["quantity"], quantity);
+        }
+    }
+    assert_eq!(shop.db.count("cartback_items").await + shop.db.count("cartback_carts").await, 0);
+    mysql.take_sent();
+
+    api.flush().await.ok();
+
+    assert_eq!(shop.db.count("cartback_items WHERE quantity = 20").await, 3);
+    let sent = mysql.take_sent();
+    assert_eq!(sent.matches("INSERT INTO cartback_items").count(), 1);
+    assert!(sent.contains("ON DUPLICATE KEY UPDATE"));
+}
+
+#[tokio::test]
+async fn changes_that_cancel_out_are_never_written() {
+    let shop = Shop::open(&[]).await;
+    let (api, mysql) = shop.behind_mysql_proxy(&[]).await;
+    api.set("ada", "unchanged", 1).await.ok();
+    api.flush().await.ok();
+    mysql.take_sent();
+    for (product, adds, subtracts) in [("a", 3, 0), ("b", 3, 1), ("cancelled", 1, 1), ("unchanged", 1, 1)] {
+        for op in [vec!["add"; adds], vec!["subtract"; subtracts]].concat() {
+            api.patch("ada", json!([{"op": op, "product_id": product}])).await.ok();
+        }
+    }
+    api.flush().await.ok();
+
+    assert_eq!(shop.db.lines("ada").await, "unchanged=1 a=3 b=2");
+    let sent = mysql.take_sent();
+    assert!(!sent.contains("cancelled") && !sent.contains("unchanged"), "{sent}");
+}
+
+#[tokio::test]
+async fn three_flushing_instances_count_10000_adds_exactly() {
+    let flags = ["--flush-interval=10ms"];
+    let shop = Shop::open(&flags).await;
+    let others = [shop.another_instance(&flags).await, shop.another_instance(&flags).await];
+    let instances = [&shop.instance, &others[0], &others[1]];
+    let add = async |turn: usize| drop(instances[turn % 3].add("ada", "teapot", 1).await.ok());
+    stream::iter(0..10_000).for_each_concurrent(48, add).await;
+
+    assert_eq!(shop.cart("ada").await.lines(), "teapot=10000");
+    eventually("the flushers have stored it", async || shop.db.lines("ada").await == "teapot=10000").await;
+}
+
+#[tokio::test]
+async fn workers_share_the_flushing_and_store_each_cart_once() {
+    let shop = Shop::open(&["--no-flush", "--flush-interval=10ms"]).await;
+    let worker = || Instance::start(shop.command(&["worker", "--flush-interval=200ms"]));
+    shop.set_for_many(100, "teapot", 1).await;
+    assert_eq!(shop.check_out("user0").await.status, 201);
+    assert_eq!(shop.db.count("cartback_carts").await, 1, "--no-flush commits only for checkout");
+
+    let workers = [worker().await, worker().await];
+    eventually("all are stored", async || shop.status().await["dirty_carts"] == 0).await;
+
+    assert_eq!(shop.db.count("cartback_items").await, 100);
+    let flushed = join_all(workers.iter().map(|worker| worker.metric("flush_carts_sum"))).await;
+    assert_eq!(flushed.iter().sum::<f64>(), 99.0);
+    workers[0].send("GET /readyz").await.ok();
+    workers[0].cart("user0").await.problem(404, "not_found");
+}
+
+#[tokio::test]
+async fn a_cart_written_without_pause_is_still_stored() {
+    let shop = Shop::open(&["--flush-interval=100ms"]).await;
+    let mut stored = std::collections::BTreeSet::new();
+    eventually("three versions have been stored", async || {
+        join_all((0..20).map(|_| shop.add("ada", "teapot", 1))).await;
+        stored.extend(shop.db.rows::<u64>("SELECT version FROM cartback_carts").await);
+        stored.len() >= 3
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_flush_costs_nothing_for_100000_clean_carts() {
+    let shop = Shop::on(Redis::standalone("").await, &["--ack=redis"]).await;
+    shop.set("model", "teapot", 1).await.ok();
+    shop.flush().await.ok();
+    let (_, key) = shop.redis.find_cart("model").await.unwrap();
+    shop.redis.run(0, &format!("EVAL for\tn=1,100000\tdo\tredis.call('COPY',KEYS[1],KEYS[1]..n)\tend 1 {key}")).await;
+    let (api, mysql) = shop.behind_mysql_proxy(&["--ack=redis"]).await;
+    shop.set_for_many(10, "teapot", 1).await;
+    shop.redis.run(0, "CONFIG RESETSTAT").await;
+
+    assert_eq!(api.flush().await.body["stored_carts"], 10);
+
+    let commands: String = shop.redis.get(0, "INFO commandstats").await;
+    assert!(commands.contains("cmdstat_hgetall:calls=10,") && !commands.contains("scan"), "{commands}");
+    mysql.take_sent();
+    api.flush().await.ok();
+    assert!(!mysql.take_sent().contains("cartback_"));
+}
+
+#[tokio::test]
+async fn an_idle_service_sends_mysql_only_probes() {
+    let shop = Shop::open(&[]).await;
+    let (api, mysql) = shop.behind_mysql_proxy(&["--flush-interval=10ms"]).await;
+    api.set("ada", "teapot", 1).await.ok();
+    eventually("it is stored", async || api.status().await["dirty_carts"] == 0).await;
+    let mut sent = mysql.take_sent();
+    eventually("two probes have passed", async || {
+        sent += &mysql.take_sent();
+        sent.matches("DO 1").count() >= 2
+    })
+    .await;
+    assert!(!sent.contains("cartback_"), "{sent}");
+}
+
+#[tokio::test]
+async fn a_clean_cart_expires_and_loads_again() {
+    let shop = Shop::open(&["--cache-ttl=300ms"]).await;
+    let before = shop.set("ada", "teapot", 2).await;
+    shop.flush().await.ok();
+    eventually("it has left Redis", async || shop.redis.find_cart("ada").await.is_none()).await;
+    assert_eq!(shop.cart("ada").await.body, before.body);
+}
+
+#[tokio::test]
+async fn reading_keeps_a_cart_from_expiring() {
+    let shop = Shop::open(&[]).await;
+    shop.cart("ada").await.ok();
+    let (node, key) = shop.redis.find_cart("ada").await.unwrap();
+    shop.redis.run(node, &format!("EXPIRE {key} 60")).await;
+    shop.cart("ada").await.ok();
+    assert!(shop.redis.ttl("ada").await > Some(3_000_000));
+}
+
+#[tokio::test]
+async fn parallel_misses_on_one_cart_share_a_read() {
+    let shop = Shop::open(&[]).await;
+    shop.set("ada", "teapot", 2).await.ok();
+    shop.reload().await;
+    let (api, mysql) = shop.behind_mysql_proxy(&[]).await;
+    mysql.take_sent();
+
+    let reads = join_all((0..200).map(|_| api.cart("ada"))).await;
+
+    assert!(reads.iter().all(|read| read.lines() == "teapot=2"));
+    assert_eq!(mysql.take_sent().matches("FROM cartback_carts").count(), 1);
+}
+
+#[tokio::test]
+async fn a_warm_request_is_one_redis_round_trip_and_no_sql() {
+    let shop = Shop::on(Redis::standalone("").await, &[]).await;
+    let (api, redis) = shop.behind_redis_proxy(&["--ack=redis"]).await;
+    api.set("ada", "teapot", 1).await.ok();
+    api.cart("ada").await.ok();
+    redis.take_sent();
+    api.set("ada", "teapot", 2).await.ok();
+    api.cart("ada").await.ok();
+    assert_eq!(redis.take_sent().matches(":cart:ada").count(), 2);
+}
+
+#[tokio::test]
+async fn shops_with_different_prefixes_share_a_redis() {
+    let shop = Shop::open(&[]).await;
+    let other_database = crate::support::Database::new().await;
+    let other = shop.another_instance(&["--key-prefix=cartback:other", "--mysql-url", &other_database.url]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    assert_eq!(other.set("ada", "mug", 1).await.lines(), "mug=1");
+
+    shop.run(&["resync"]).await.ok();
+    other.flush().await.ok();
+    assert_eq!((shop.db.lines("ada").await, other_database.lines("ada").await), ("teapot=1".into(), "mug=1".into()));
+}
