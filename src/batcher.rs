@@ -3,11 +3,11 @@
 //! There is no timer: a lone request leaves at once, and a batch is whatever queued up
 //! while the one before it was in flight.
 
-use std::sync::Arc;
+use std::panic::AssertUnwindSafe;
 
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use futures_util::FutureExt;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::cart::UserId;
 use crate::outage::Unavailable;
 
 const QUEUE_LIMIT: usize = 4096;
@@ -20,27 +20,35 @@ pub struct Batcher<Request, Reply> {
 }
 
 impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
-    /// Runs up to `lanes` batches at a time on this runtime. `run` answers each request, in order.
-    pub fn spawn<Replies>(lanes: usize, run: impl Fn(Vec<Request>) -> Replies + Send + 'static) -> Self
+    /// Runs one batch at a time, on this runtime. `run` answers each request, in order.
+    pub fn spawn<Replies>(run: impl Fn(Vec<Request>) -> Replies + Send + 'static) -> Self
     where
-        Replies: Future<Output = Vec<Result<Reply, Unavailable>>> + Send + 'static,
+        Replies: Future<Output = Vec<Result<Reply, Unavailable>>> + Send,
+    {
+        Self::spawn_with_pause(run, || async {})
+    }
+
+    /// Waits for `pause` after each batch, while the next one gathers.
+    pub fn spawn_with_pause<Replies, Pause>(
+        run: impl Fn(Vec<Request>) -> Replies + Send + 'static,
+        pause: impl Fn() -> Pause + Send + 'static,
+    ) -> Self
+    where
+        Replies: Future<Output = Vec<Result<Reply, Unavailable>>> + Send,
+        Pause: Future + Send,
     {
         let (queue, mut waiting) = mpsc::channel::<(Request, Waiter<Reply>)>(QUEUE_LIMIT);
-        let lanes = Arc::new(Semaphore::new(lanes));
         tokio::spawn(async move {
             let mut batch = Vec::new();
-            while let Ok(lane) = lanes.clone().acquire_owned().await
-                && waiting.recv_many(&mut batch, BATCH_LIMIT).await > 0
-            {
+            while waiting.recv_many(&mut batch, BATCH_LIMIT).await > 0 {
                 let still_wanted = batch.drain(..).filter(|(_, waiter)| !waiter.is_closed());
                 let (requests, waiters): (Vec<_>, Vec<_>) = still_wanted.unzip();
-                let replies = run(requests);
-                tokio::spawn(async move {
-                    for (waiter, reply) in waiters.into_iter().zip(replies.await) {
-                        let _ = waiter.send(reply);
-                    }
-                    drop(lane);
-                });
+                // A panic costs its batch a 503, and not the whole service.
+                let replies = AssertUnwindSafe(run(requests)).catch_unwind().await.unwrap_or_default();
+                for (waiter, reply) in waiters.into_iter().zip(replies) {
+                    let _ = waiter.send(reply);
+                }
+                pause().await;
             }
         });
         Self { queue }
@@ -68,17 +76,4 @@ pub fn take_until_full<T>(items: impl Iterator<Item = T>, full: usize, size: imp
         had_room
     };
     items.take_while(has_room).collect()
-}
-
-/// Runs a batch on its distinct users, and gives each request its user's reply.
-pub async fn once_per_user<Reply: Clone, Replies: Future<Output = Vec<Reply>>>(
-    users: Vec<UserId>,
-    run: impl FnOnce(Vec<UserId>) -> Replies,
-) -> Vec<Reply> {
-    let mut distinct = users.clone();
-    distinct.sort_unstable();
-    distinct.dedup();
-    let positions: Vec<_> = users.iter().map(|user| distinct.partition_point(|other| other < user)).collect();
-    let replies = run(distinct).await;
-    positions.into_iter().map(|position| replies[position].clone()).collect()
 }

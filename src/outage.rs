@@ -43,7 +43,7 @@ impl Failures {
     }
 
     /// The cause of the latest failure, if it happened within `period`.
-    pub fn within(&self, period: Duration) -> Option<Arc<str>> {
+    fn within(&self, period: Duration) -> Option<Arc<str>> {
         let latest = self.0.lock().unwrap().clone();
         latest.filter(|(at, _)| at.elapsed() < period).map(|(_, cause)| cause)
     }

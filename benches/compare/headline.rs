@@ -47,6 +47,16 @@ pub async fn run(rig: &Rig, chart: &Path) {
     }
     chart::draw(chart, &CONTENDERS, &groups);
 
+    // What a shop on a managed Redis gets: no fsync, and so `auto` means `mysql`.
+    rig.redis.run(0, "CONFIG SET appendonly no").await;
+    let figures = rig.compare(Load::new("set", Carts::HEADLINE), &[Direct, Cartback]).await;
+    table("Set, on a Redis without an append-only file", &["Server", "Requests/s", "× direct", "p99 ms"]);
+    for (name, run) in ["direct", "cartback, auto ack"].iter().zip(&figures) {
+        println!("| {name} | {:.0} | {:.2} | {:.1} |", run.rate, run.rate / figures[0].rate, run.p99_ms);
+    }
+    rig.redis.run(0, "CONFIG SET appendonly yes").await;
+    rig.redis.wait_for(0, "INFO persistence", "aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0").await;
+
     table("One connection", &["Median ms", "textbook", "cartback"]);
     for kind in ["set", "get"] {
         let figures =

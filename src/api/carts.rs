@@ -25,16 +25,18 @@ pub struct Quantity {
 }
 
 pub async fn get_cart(carts: Data<Carts>, request: CartRequest) -> Reply {
-    let cart = carts.read(&request.user, None).await?.record.cart;
+    let cached = carts.read(&request.user, None).await?;
+    let cart = &cached.record.cart;
     if request.already_has(cart.version) {
         return Ok(versioned(StatusCode::NOT_MODIFIED, cart.version).finish());
     }
-    Ok(reply::with_cart(versioned(StatusCode::OK, cart.version), &cart))
+    Ok(reply::with_cart(versioned(StatusCode::OK, cart.version), &cached))
 }
 
 pub async fn get_quantity(carts: Data<Carts>, request: CartRequest) -> Reply {
     let product_id = request.child_id("product_id")?;
-    let line = carts.read(&request.user, Some(&product_id)).await?.record.cart;
+    let cached = carts.read(&request.user, Some(&product_id)).await?;
+    let line = &cached.record.cart;
     if request.already_has(line.version) {
         return Ok(versioned(StatusCode::NOT_MODIFIED, line.version).finish());
     }

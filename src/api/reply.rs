@@ -4,8 +4,8 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, HeaderValue};
 use actix_web::{HttpResponse, HttpResponseBuilder};
 
-use crate::cart::{Cart, Version};
-use crate::service::{Detail, Written};
+use crate::cart::Version;
+use crate::service::{Cached, Detail, Written};
 
 pub const REPLAYED: (&str, &str) = ("idempotent-replayed", "true");
 
@@ -16,21 +16,18 @@ pub fn versioned(status: StatusCode, version: Version) -> HttpResponseBuilder {
     response
 }
 
-pub fn with_cart(mut response: HttpResponseBuilder, cart: &Cart) -> HttpResponse {
-    let mut body = Vec::with_capacity(128 + 96 * cart.lines.len());
-    serde_json::to_writer(&mut body, cart).expect("a cart is plain data");
-    response.insert_header((CONTENT_TYPE, HeaderValue::from_static("application/json"))).body(body)
+pub fn with_cart(mut response: HttpResponseBuilder, cached: &Cached) -> HttpResponse {
+    response.insert_header((CONTENT_TYPE, HeaderValue::from_static("application/json"))).body(cached.json())
 }
 
 pub fn written(written: &Written, detail: Detail) -> HttpResponse {
-    let cart = &written.cached.record.cart;
     let status = if detail == Detail::Whole { StatusCode::OK } else { StatusCode::NO_CONTENT };
-    let mut response = versioned(status, cart.version);
+    let mut response = versioned(status, written.cached.record.cart.version);
     if written.replayed {
         response.insert_header(REPLAYED);
     }
     match detail {
-        Detail::Whole => with_cart(response, cart),
+        Detail::Whole => with_cart(response, &written.cached),
         Detail::VersionOnly => response.insert_header(("preference-applied", "return=minimal")).finish(),
     }
 }

@@ -12,8 +12,6 @@ use super::script::{self, Call};
 use crate::cart::{UserId, Version};
 use crate::outage::Unavailable;
 
-/// How many carts one round takes from each shard.
-const PER_SHARD: usize = 16;
 /// How long the carts of a flusher that died wait for another.
 const CLAIM: Duration = Duration::from_secs(4);
 
@@ -26,10 +24,11 @@ pub struct Claimed {
 }
 
 /// What MySQL holds of a cached cart after a flush.
+#[derive(Clone)]
 pub struct Flushed {
     pub user: UserId,
     pub token: u64,
-    /// `None` if a newer cart from another load is stored.
+    /// `None` if the cart is gone from Redis, or a newer one from another load is stored.
     pub stored: Option<Version>,
     pub read_at: u64,
 }
@@ -67,13 +66,14 @@ pub struct FailingCart {
 }
 
 impl Cache {
-    /// Claims carts that have been dirty for `age`. Shards that cannot be reached are left for later.
-    pub async fn claim(&self, age: Duration) -> Claimed {
-        let settings = json!({"older_than_us": age.as_micros(), "limit": PER_SHARD, "claim_us": CLAIM.as_micros()});
+    /// Claims about `count` carts that have been dirty for `age`. Shards out of reach are left for later.
+    pub async fn claim(&self, age: Duration, count: usize) -> Claimed {
+        let per_shard = count.div_ceil(SHARDS);
+        let settings = json!({"older_than_us": age.as_micros(), "limit": per_shard, "claim_us": CLAIM.as_micros()});
         let answers = self.runner.run(&script::CLAIM, &settings.to_string(), &Call::on_every_shard()).await;
         let mut claimed = Claimed::default();
         for reply in answers.into_iter().flatten() {
-            claimed.more |= reply.text.lines().count() == PER_SHARD;
+            claimed.more |= reply.text.lines().count() == per_shard;
             for line in reply.text.lines() {
                 let list = if line.starts_with('!') { &mut claimed.failed_before } else { &mut claimed.users };
                 list.push(UserId::stored(&line[1..]));
@@ -89,14 +89,16 @@ impl Cache {
         Ok(DirtyCursor { began, left_dirty: [0; SHARDS] })
     }
 
-    /// The next carts, provided that the last ones were flushed or stepped over.
-    pub async fn next_dirty(&self, cursor: &DirtyCursor) -> Result<Vec<UserId>, Unavailable> {
+    /// About `count` more carts, provided that the last ones were flushed or stepped over.
+    pub async fn next_dirty(&self, cursor: &DirtyCursor, count: usize) -> Result<Vec<UserId>, Unavailable> {
         let call = |shard: Shard| {
             Call::on_shard(shard, format!("{} {}", cursor.began[shard.index()], cursor.left_dirty[shard.index()]))
         };
         let calls: Vec<_> = Shard::all().map(call).collect();
         let mut users = Vec::new();
-        for answer in self.runner.run(&script::LIST_DIRTY, &json!({"limit": PER_SHARD}).to_string(), &calls).await {
+        for answer in
+            self.runner.run(&script::LIST_DIRTY, &json!({"limit": count.div_ceil(SHARDS)}).to_string(), &calls).await
+        {
             users.extend(answer?.text.lines().map(UserId::stored));
         }
         Ok(users)

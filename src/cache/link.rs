@@ -10,14 +10,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use deadpool_redis::redis::aio::MultiplexedConnection;
-use deadpool_redis::redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisError, RedisResult};
+use deadpool_redis::redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisError, RedisResult, cmd};
 use deadpool_redis::{Connection, Manager, Pool, PoolError, Runtime};
+use futures_util::FutureExt;
 
 use super::url::{Address, RedisUrl};
-use crate::outage;
 
 /// The longest wait for a connection, and for a reply.
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// Redis cannot have restarted under a connection that was used this recently.
+const BUSY: Duration = Duration::from_millis(5);
 /// After this long unused, a connection goes back through its pool, which checks it.
 const IDLE: Duration = Duration::from_secs(1);
 
@@ -69,9 +71,9 @@ impl Link {
 impl Node {
     async fn connection(&self) -> RedisResult<MultiplexedConnection> {
         let mut held = self.held.lock().await;
-        // Another link's failure since we last used ours may mean that Redis restarted.
-        let trusted = |used: &Instant| used.elapsed() < IDLE && outage::REDIS.within(used.elapsed()).is_none();
-        let kept = held.take().filter(|(_, used)| trusted(used));
+        let kept = held
+            .take()
+            .filter(|(connection, used)| used.elapsed() < BUSY || (used.elapsed() < IDLE && !is_closed(connection)));
         let connection = match kept {
             Some((connection, _)) => connection,
             None => self.pool.get().await.map_err(|error| match error {
@@ -83,4 +85,9 @@ impl Node {
         *held = Some((connection, Instant::now()));
         Ok(shared)
     }
+}
+
+/// A connection whose server has hung up fails at once, so this need not wait for the PONG.
+fn is_closed(connection: &MultiplexedConnection) -> bool {
+    connection.clone().send_packed_command(&cmd("PING")).now_or_never().is_some_and(|reply| reply.is_err())
 }

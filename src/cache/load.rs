@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::script::{self, Call};
 use super::{Cache, hash};
-use crate::cart::{Record, UserId};
+use crate::cart::{Load, Record, UserId};
 use crate::outage::Unavailable;
 
 const LEASE: Duration = Duration::from_secs(10);
@@ -45,8 +45,8 @@ impl Cache {
     pub async fn install(&self, leased: &[(&str, Record)]) -> Vec<Result<(), Unavailable>> {
         let call = |(lease, record): &(&str, Record)| {
             let user = &record.cart.user_id;
-            let load = format!("{:016x} {}", rand::random::<u64>(), record.cart.version);
-            let request = json!({"user": user, "lease": lease, "load": load, "fields": hash::encode(record)});
+            let head = hash::new_head(Load { token: rand::random(), base: record.cart.version });
+            let request = json!({"user": user, "lease": lease, "head": head, "fields": hash::encode(record)});
             Call::on_cart(user, request.to_string())
         };
         let calls: Vec<_> = leased.iter().map(call).collect();
@@ -56,6 +56,7 @@ impl Cache {
 
     /// Evicts the clean carts among these, and lifts their fences.
     pub async fn evict(&self, users: &[UserId]) -> Result<(), Unavailable> {
+        users.iter().for_each(|user| self.copies.forget(user));
         let answers = self.runner.run(&script::EVICT, "{}", &Call::naming(users)).await;
         answers.into_iter().try_for_each(|answer| answer.map(drop))
     }

@@ -1,5 +1,6 @@
 //! All of Redis. The rules that must be atomic are the scripts in `lua/`.
 
+mod copies;
 mod dirty;
 mod durability;
 mod hash;
@@ -10,6 +11,7 @@ mod load;
 mod primaries;
 mod read;
 mod script;
+mod turns;
 mod url;
 mod write;
 
@@ -28,9 +30,11 @@ pub use self::read::Found;
 pub use self::url::RedisUrl;
 pub use self::write::{Detail, Outcome, Written};
 
+use self::copies::Copies;
 use self::keys::{Keys, Shard};
 use self::primaries::Primaries;
 use self::script::{Call, Reply, Runner};
+use self::turns::Turns;
 use crate::batcher::Batcher;
 use crate::cart::Limits;
 use crate::outage::Unavailable;
@@ -41,15 +45,17 @@ pub struct Epoch(u64);
 
 impl Epoch {
     fn parse(replication_id: &str) -> Option<Self> {
-        u64::from_str_radix(replication_id.get(..16)?, 16).ok().map(Self)
+        u64::from_str_radix(replication_id.get(..12)?, 16).ok().map(Self)
     }
 }
 
 #[derive(Clone)]
 pub struct Cache {
     runner: Arc<Runner>,
+    copies: Arc<Copies>,
     reads: Batcher<Call, Reply>,
     writes: Batcher<Call, Reply>,
+    turns: Turns,
     ttl: Duration,
     limits: Limits,
 }
@@ -57,7 +63,16 @@ pub struct Cache {
 impl Cache {
     pub async fn connect(url: RedisUrl, prefix: &str, ttl: Duration, limits: Limits) -> anyhow::Result<Self> {
         let primaries = Arc::new(Primaries::find(url).await?);
-        let cache = Self::new(Runner::new(primaries, Keys::new(prefix)), ttl, limits);
+        let (runner, turns) = (Arc::new(Runner::new(primaries, Keys::new(prefix))), Turns::default());
+        let cache = Self {
+            reads: read::batcher(runner.clone(), ttl, turns.clone()),
+            writes: write::batcher(runner.clone(), limits, turns.clone()),
+            copies: Arc::new(Copies::new(ttl)),
+            runner,
+            turns,
+            ttl,
+            limits,
+        };
         cache.check_topology().await?;
         let call = [Call::on_shard(Shard::FIRST, keys::LAYOUT)];
         let layout = cache.runner.run(&script::LAYOUT, "{}", &call).await.remove(0)?.text;
@@ -69,21 +84,11 @@ impl Cache {
         Ok(cache)
     }
 
-    /// The same cache, with connections and batches that run on the calling thread's runtime.
+    /// The same cache, whose reads have a connection on the calling thread's runtime.
+    /// Writes stay in one queue: each batch costs Redis an fsync, so fewer and larger is faster.
     pub fn for_this_thread(&self) -> Self {
-        let runner = Runner::new(self.runner.primaries.clone(), self.runner.keys.clone());
-        Self::new(runner, self.ttl, self.limits)
-    }
-
-    fn new(runner: Runner, ttl: Duration, limits: Limits) -> Self {
-        let runner = Arc::new(runner);
-        Self {
-            reads: read::batcher(runner.clone(), ttl),
-            writes: write::batcher(runner.clone(), limits),
-            runner,
-            ttl,
-            limits,
-        }
+        let runner = Arc::new(Runner::new(self.runner.primaries.clone(), self.runner.keys.clone()));
+        Self { reads: read::batcher(runner, self.ttl, self.turns.clone()), ..self.clone() }
     }
 
     pub fn topology(&self) -> &'static str {

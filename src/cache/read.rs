@@ -11,22 +11,41 @@ use super::hash::{self, Cached};
 use super::keys::Keys;
 use super::load::UNSETTLED;
 use super::script::{self, Call, Reply, Runner};
+use super::turns::Turns;
 use crate::batcher::Batcher;
 use crate::cart::{ProductId, UserId, Version};
 use crate::outage::Unavailable;
 
-/// What a flush finds in Redis, of whatever epoch.
+/// What a flush finds in Redis: the whole cart, of whatever epoch.
+#[derive(Clone)]
 pub struct Found {
-    pub cached: Option<Cached>,
-    /// Redis's clock, in µs.
+    pub user: UserId,
+    pub cached: Option<Arc<Cached>>,
+    /// An earlier version of it that MySQL is likely to hold.
+    pub before: Option<Arc<Cached>>,
+    /// By Redis's clock, in µs.
     pub read_at: u64,
 }
 
-pub fn batcher(runner: Arc<Runner>, ttl: Duration) -> Batcher<Call, Reply> {
+impl Found {
+    /// Spares a flush its read, when the caller already has every line.
+    pub fn if_whole(cached: &Arc<Cached>, before: Option<&Arc<Cached>>) -> Option<Self> {
+        let cart = &cached.record.cart;
+        let (user, before) = (cart.user_id.clone(), before.cloned());
+        cached.whole.then(|| Self { user, cached: Some(cached.clone()), before, read_at: cart.version })
+    }
+
+    pub fn version(&self) -> Version {
+        self.cached.as_ref().map_or(0, |cached| cached.record.cart.version)
+    }
+}
+
+pub fn batcher(runner: Arc<Runner>, ttl: Duration, turns: Turns) -> Batcher<Call, Reply> {
     let renewing: Arc<str> = format!(r#"{{"ttl_ms":{}}}"#, ttl.as_millis()).into();
-    Batcher::spawn(1, move |calls| {
-        let (runner, renewing) = (runner.clone(), renewing.clone());
+    Batcher::spawn(move |calls: Vec<Call>| {
+        let (runner, renewing, reading) = (runner.clone(), renewing.clone(), turns.start_reading());
         async move {
+            let _reading = reading;
             // Twice as long as we give short TTLs, since other instances may have started later.
             let settings = if runner.primaries.changed_within(2 * UNSETTLED) { "{}" } else { &renewing };
             runner.run(&script::READ, settings, &calls).await
@@ -36,19 +55,49 @@ pub fn batcher(runner: Arc<Runner>, ttl: Duration) -> Batcher<Call, Reply> {
 
 impl Cache {
     /// The cart, if Redis holds a copy that may be served. With `only`, just its version and that line.
-    pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Option<Cached>, Unavailable> {
-        let line = only.map(|product| hash::line_field(product, None));
-        let reply = self.reads.submit(Call::on_cart(user, line.unwrap_or_default())).await?;
-        Ok(hash::decode(user, &reply.text)?.filter(|cached| cached.epoch == reply.epoch))
+    pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Option<Arc<Cached>>, Unavailable> {
+        let (cached, reply) = match only {
+            None => self.read_whole(user).await?,
+            Some(product) => {
+                let reply = self.reads.submit(Call::on_cart(user, hash::line_field(product, None))).await?;
+                (hash::decode(user, &reply.text, false)?.map(Arc::new), reply)
+            }
+        };
+        Ok(cached.filter(|cached| cached.epoch == reply.epoch))
     }
 
-    /// Reads as many of the carts as fit in one round trip. The others are `None`.
-    pub async fn read_some(&self, users: &[UserId]) -> Vec<Option<Result<Found, Unavailable>>> {
-        let calls: Vec<_> = users.iter().map(|user| Call::on_cart(user, "")).collect();
+    pub async fn find(&self, user: &UserId) -> Result<Found, Unavailable> {
+        let (cached, reply) = self.read_whole(user).await?;
+        Ok(Found { user: user.clone(), cached, before: None, read_at: reply.now })
+    }
+
+    /// Finds as many of the carts as fit in one round trip. The others are `None`.
+    pub async fn find_some(&self, users: &[UserId]) -> Vec<Option<Result<Found, Unavailable>>> {
+        let (calls, copies): (Vec<_>, Vec<_>) = users.iter().map(|user| self.ask_for(user)).unzip();
         let mut answers = vec![None; calls.len()];
         self.runner.run_some(&script::READ, "{}", &calls, &mut answers).await;
-        let found = |user, reply: Reply| Ok(Found { cached: hash::decode(user, &reply.text)?, read_at: reply.now });
-        users.iter().zip(answers).map(|(user, answer)| Some(answer?.and_then(|reply| found(user, reply)))).collect()
+        let found = |user: &UserId, copy, reply: Reply| {
+            let cached = if reply.text == "same" { copy } else { hash::decode(user, &reply.text, true)?.map(Arc::new) };
+            Ok(Found { user: user.clone(), cached, before: None, read_at: reply.now })
+        };
+        let answers = users.iter().zip(copies).zip(answers);
+        answers.map(|((user, copy), answer)| Some(answer?.and_then(|reply| found(user, copy, reply)))).collect()
+    }
+
+    async fn read_whole(&self, user: &UserId) -> Result<(Option<Arc<Cached>>, Reply), Unavailable> {
+        let (call, copy) = self.ask_for(user);
+        let reply = self.reads.submit(call).await?;
+        if reply.text == "same" {
+            return Ok((copy, reply));
+        }
+        let cached = hash::decode(user, &reply.text, true)?.map(Arc::new);
+        Ok((cached.inspect(|cached| self.copies.keep(cached)), reply))
+    }
+
+    /// The call for a whole cart, and the copy that the answer "same" stands for.
+    fn ask_for(&self, user: &UserId) -> (Call, Option<Arc<Cached>>) {
+        let copy = self.copies.get(user);
+        (Call::on_cart(user, copy.as_ref().map_or("", |copy| &copy.head)), copy)
     }
 
     /// The version of each cached cart, of whatever epoch; 0 for the others.

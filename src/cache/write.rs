@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use super::Cache;
 use super::hash::{self, Cached, to_json};
 use super::script::{self, Call, Reply, Runner};
+use super::turns::Turns;
 use crate::batcher::Batcher;
 use crate::cart::{Change, KeyedRequest, Limits, Precondition, Refusal, Step, UserId, Write};
 use crate::outage::Unavailable;
@@ -21,7 +22,9 @@ pub enum Detail {
 }
 
 pub struct Written {
-    pub cached: Cached,
+    pub cached: Arc<Cached>,
+    /// The cart as the write found it, if we happen to know.
+    pub before: Option<Arc<Cached>>,
     /// The write's idempotency key had been seen, so nothing changed.
     pub replayed: bool,
     /// The write was to absorb a move, and the cart declined it.
@@ -29,7 +32,7 @@ pub struct Written {
 }
 
 pub enum Outcome {
-    Written(Box<Written>),
+    Written(Written),
     Refused(Refusal),
     /// The cart has to be loaded first.
     Cold,
@@ -37,13 +40,14 @@ pub enum Outcome {
     Moving,
 }
 
-pub fn batcher(runner: Arc<Runner>, limits: Limits) -> Batcher<Call, Reply> {
+pub fn batcher(runner: Arc<Runner>, limits: Limits, turns: Turns) -> Batcher<Call, Reply> {
     let settings = serde_json::json!({"max_lines": limits.max_lines, "max_quantity": limits.max_quantity});
     let settings: Arc<str> = settings.to_string().into();
-    Batcher::spawn(1, move |calls| {
+    let write = move |calls: Vec<Call>| {
         let (runner, settings) = (runner.clone(), settings.clone());
         async move { runner.run(&script::WRITE, &settings, &calls).await }
-    })
+    };
+    Batcher::spawn_with_pause(write, move || turns.clone().let_reads_go())
 }
 
 impl Cache {
@@ -53,7 +57,9 @@ impl Cache {
             // No cart can be this large, so Redis need not spend time finding that out.
             return Ok(Outcome::Refused(Refusal::TooManyLines(max_lines)));
         }
-        let request = to_json(&Request::new(user, write, detail));
+        let whole = detail == Detail::Whole;
+        let copy = whole.then(|| self.copies.get(user)).flatten();
+        let request = to_json(&Request::new(user, write, whole.then(|| copy.as_ref().map_or("", |copy| &copy.head))));
         let reply = self.writes.submit(Call::on_cart(user, request)).await?.text;
 
         let unexpected = || Unavailable::redis("a write's outcome is not in the expected form");
@@ -69,11 +75,20 @@ impl Cache {
             "quantity_too_large" => Outcome::Refused(Refusal::QuantityTooLarge { change, limit }),
             "quantity_limit" => Outcome::Refused(Refusal::QuantityLimit { change, limit }),
             "too_many_lines" => Outcome::Refused(Refusal::TooManyLines(max_lines)),
-            _ => Outcome::Written(Box::new(Written {
-                cached: hash::decode(user, fields)?.ok_or_else(unexpected)?,
-                replayed: outcome == "replayed",
-                declined: outcome == "declined",
-            })),
+            _ => {
+                let before = copy.filter(|_| number == 1);
+                let cached =
+                    Arc::new(hash::decode_over(user, before.as_ref().map(|copy| &copy.record), fields, whole)?);
+                if whole {
+                    self.copies.keep(&cached);
+                }
+                Outcome::Written(Written {
+                    cached,
+                    before,
+                    replayed: outcome == "replayed",
+                    declined: outcome == "declined",
+                })
+            }
         })
     }
 }
@@ -86,8 +101,8 @@ struct Request<'a> {
     changes: &'a [Change],
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     replace: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    whole: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copy: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<&'a KeyedRequest>,
     #[serde(flatten)]
@@ -108,7 +123,7 @@ enum StepFields<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn new(user: &'a UserId, write: &'a Write, detail: Detail) -> Self {
+    fn new(user: &'a UserId, write: &'a Write, copy: Option<&'a str>) -> Self {
         // Markers travel as text, because Lua's JSON encoder would round their numbers.
         let step = write.step.as_ref().map(|step| match step {
             Step::Rehearse => StepFields::Rehearse,
@@ -122,7 +137,7 @@ impl<'a> Request<'a> {
             user,
             changes: &write.changes,
             replace: write.replace,
-            whole: detail == Detail::Whole,
+            copy,
             key: write.conditions.key.as_ref(),
             precondition: &write.conditions.precondition,
             step,

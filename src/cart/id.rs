@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use compact_str::CompactString;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -52,11 +53,11 @@ macro_rules! id {
         /// 1 to 128 bytes of UTF-8, without control characters or white space at either end.
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
         #[schema(value_type = String, min_length = 1, max_length = 128, example = $example)]
-        pub struct $name(Box<str>);
+        pub struct $name(CompactString);
 
         impl $name {
             /// For an id that was checked before it was stored.
-            pub fn stored(id: impl Into<Box<str>>) -> Self {
+            pub fn stored(id: impl Into<CompactString>) -> Self {
                 Self(id.into())
             }
         }

@@ -18,7 +18,7 @@ pub struct Markers {
     pub erased: Option<u64>,
     /// The latest order.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub winner: Option<Winner>,
+    pub winner: Option<Box<Winner>>,
     /// The last 100 keyed requests, end to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<String>,
@@ -27,7 +27,7 @@ pub struct Markers {
     pub merges: Option<String>,
     /// The move out of this cart that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub moving: Option<Move>,
+    pub moving: Option<Box<Move>>,
 }
 
 /// The checkout that became an order.

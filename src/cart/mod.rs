@@ -66,6 +66,18 @@ pub struct Record {
     pub markers: Markers,
 }
 
+impl Record {
+    /// Roughly how many bytes it takes in memory, with its JSON.
+    pub fn size(&self) -> usize {
+        let Record { cart, markers } = self;
+        let text = |line: &Line| {
+            line.product_id.as_ref().len() + line.attributes.as_ref().map_or(0, |json| json.as_json().len())
+        };
+        let lines: usize = cart.lines.iter().map(|line| 128 + 2 * text(line)).sum();
+        500 + lines + [&markers.keys, &markers.merges].into_iter().flatten().map(String::len).sum::<usize>()
+    }
+}
+
 /// Which copy of a cart Redis holds.
 #[derive(Clone, Copy, Debug)]
 pub struct Load {

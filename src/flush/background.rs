@@ -4,18 +4,21 @@ use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use futures_util::{FutureExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{Flusher, Outcome, back_off};
+use super::{Flusher, back_off};
 use crate::cart::UserId;
 use crate::outage::Unavailable;
-use crate::store::StoreError;
+use crate::store::{StoreError, Verdict};
 
-const CARTS_PER_TRANSACTION: usize = 512;
+/// Requests wait while Redis reads and cleans a batch, so batches are small.
+const CARTS_PER_TRANSACTION: usize = 256;
+const TRANSACTIONS_IN_FLIGHT: usize = 2;
+/// A round for when throughput matters more than the requests beside it.
+const LARGE_ROUND: usize = 8 * CARTS_PER_TRANSACTION;
 /// How long we keep trying a cart whose row someone else holds, before we report it.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -47,8 +50,10 @@ impl Flusher {
     }
 
     async fn flush_due(&self, age: Duration) -> Result<(), Unavailable> {
+        let started = Instant::now();
         loop {
-            let claimed = self.cache.claim(age).await;
+            let behind = started.elapsed() > age / 2;
+            let claimed = self.cache.claim(age, if behind { LARGE_ROUND } else { CARTS_PER_TRANSACTION }).await;
             // Apart, so that a cart known to fail does not get the others split up again.
             let (mut tally, mut retried) = (Tally::default(), Tally::default());
             let (fresh, failed_before) = tokio::join!(
@@ -67,7 +72,7 @@ impl Flusher {
         let mut cursor = self.cache.dirty_now().await?;
         let mut tally = Tally::default();
         loop {
-            let users = self.cache.next_dirty(&cursor).await?;
+            let users = self.cache.next_dirty(&cursor, LARGE_ROUND).await?;
             if users.is_empty() {
                 return Ok(tally);
             }
@@ -99,16 +104,14 @@ impl Flusher {
             // Neighbours in the primary key share pages, and so should share a transaction.
             pending.sort_unstable();
             let batches: Vec<_> = pending.chunks(CARTS_PER_TRANSACTION).map(|batch| self.flush(batch)).collect();
-            let outcomes = join_all(batches).await.concat();
-            if let Some(error) = outcomes.iter().find_map(Outcome::unavailable) {
-                return Err(error.clone());
-            }
-            for (user, outcome) in std::mem::take(&mut pending).into_iter().zip(outcomes) {
+            let outcomes: Vec<_> = stream::iter(batches).buffered(TRANSACTIONS_IN_FLIGHT).try_concat().await?;
+            pending.clear();
+            for (user, outcome) in outcomes {
                 match outcome {
-                    Outcome::Stored { written: true, .. } => tally.stored_carts += 1,
-                    Outcome::Stored { .. } | Outcome::Gone => tally.current_carts += 1,
-                    Outcome::Failed(StoreError::Collided) if Instant::now() < give_up => pending.push(user),
-                    Outcome::Failed(error) => failures.push((user, error.to_string())),
+                    Ok(Verdict::Written) => tally.stored_carts += 1,
+                    Ok(_) => tally.current_carts += 1,
+                    Err(StoreError::Collided) if Instant::now() < give_up => pending.push(user),
+                    Err(error) => failures.push((user, error.to_string())),
                 }
             }
             if pending.is_empty() {
@@ -124,5 +127,30 @@ impl Flusher {
             tracing::warn!(%user, carts = failures.len(), "a cart cannot be stored: `cartback status` says why");
         }
         Ok(failures.into_iter().map(|(user, _)| user).collect())
+    }
+
+    /// One pass over these carts. An outage ends it.
+    async fn flush(&self, users: &[UserId]) -> Result<Vec<(UserId, Result<Verdict, StoreError>)>, Unavailable> {
+        let (mut unread, mut outcomes) = (users.to_vec(), Vec::new());
+        // Redis returns only so many bytes at a time.
+        while !unread.is_empty() {
+            let (answers, mut batch) = (self.cache.find_some(&unread).await, Vec::new());
+            for (user, answer) in std::mem::take(&mut unread).into_iter().zip(answers) {
+                match answer {
+                    Some(found) => batch.push(found?),
+                    None => unread.push(user),
+                }
+            }
+            let saved = self.save(&batch).await;
+            let flushed: Vec<_> = saved.iter().flatten().map(|(flushed, _)| flushed.clone()).collect();
+            self.cache.clean(&flushed).await.into_iter().try_for_each(|cleaned| cleaned.map(drop))?;
+            for (found, saved) in batch.into_iter().zip(saved) {
+                match saved {
+                    Err(StoreError::Unavailable(error)) => return Err(error),
+                    saved => outcomes.push((found.user, saved.map(|(_, verdict)| verdict))),
+                }
+            }
+        }
+        Ok(outcomes)
     }
 }

@@ -1,51 +1,78 @@
 //! Flushes for requests that wait: at once, and shared by all who are waiting.
+//!
+//! Saving and cleaning are separate queues, so MySQL takes the next batch while Redis
+//! confirms the last.
 
-use super::{Flusher, Outcome, back_off};
-use crate::batcher::{Batcher, once_per_user};
-use crate::cache::Cached;
+use std::sync::Arc;
+
+use super::{Flusher, Saved, back_off};
+use crate::batcher::Batcher;
+use crate::cache::{Cache, Cached, Flushed, Found};
 use crate::cart::UserId;
 use crate::outage::Unavailable;
 use crate::store::StoreError;
 
-/// While one transaction waits for the disk, the next is being put together.
-const LANES: usize = 2;
-
 #[derive(Clone)]
-pub struct Committer(Batcher<UserId, Outcome>);
+pub struct Committer {
+    cache: Cache,
+    saves: Batcher<Found, Saved>,
+    cleans: Batcher<Flushed, bool>,
+}
 
 impl Committer {
     pub fn spawn(flusher: Flusher) -> Self {
-        Self(Batcher::spawn(LANES, move |users| {
+        let (cache, cleaner) = (flusher.cache.clone(), flusher.cache.clone());
+        let saves = Batcher::spawn(move |batch: Vec<Found>| {
             let flusher = flusher.clone();
-            once_per_user(users, |users| async move { flusher.flush(&users).await.into_iter().map(Ok).collect() })
-        }))
-    }
-
-    /// Flushes whatever Redis holds of the cart. Never returns `Outcome::Failed`.
-    pub async fn flush(&self, user: &UserId) -> Result<Outcome, Unavailable> {
-        // The request's deadline ends this if the row stays locked.
-        for attempt in 0.. {
-            match self.0.submit(user.clone()).await? {
-                Outcome::Failed(StoreError::Collided) => back_off(attempt).await,
-                // The background flusher reports this cart. It is no outage.
-                Outcome::Failed(StoreError::Refused { .. }) => break,
-                Outcome::Failed(error) => return Err(error.into()),
-                outcome => return Ok(outcome),
+            async move {
+                // A cart's newest copy stands for all its waiters.
+                let mut newest = batch.clone();
+                newest.sort_unstable_by(|a, b| a.user.cmp(&b.user).then(b.version().cmp(&a.version())));
+                newest.dedup_by(|older, newer| older.user == newer.user);
+                let saved = flusher.save(&newest).await;
+                batch
+                    .iter()
+                    .map(|found| Ok(saved[newest.partition_point(|other| other.user < found.user)].clone()))
+                    .collect()
             }
-        }
-        Err(Unavailable::Unconfirmed)
+        });
+        let cleans = Batcher::spawn(move |flushed: Vec<Flushed>| {
+            let cache = cleaner.clone();
+            async move { cache.clean(&flushed).await }
+        });
+        Self { cache, saves, cleans }
     }
 
     /// Succeeds once MySQL holds this copy of the cart or a later one, and later reads will show it.
-    pub async fn commit(&self, cached: &Cached) -> Result<(), Unavailable> {
+    /// `before` only saves work: see [`Found::before`].
+    pub async fn commit(&self, cached: &Arc<Cached>, before: Option<&Arc<Cached>>) -> Result<(), Unavailable> {
         let cart = &cached.record.cart;
-        match self.flush(&cart.user_id).await? {
-            Outcome::Stored { token, version, confirmed: true, .. }
-                if token == cached.load.token && version >= cart.version =>
-            {
-                Ok(())
-            }
+        let found = match Found::if_whole(cached, before) {
+            Some(found) => found,
+            None => self.cache.find(&cart.user_id).await?,
+        };
+        match self.flush_found(found).await? {
+            (flushed, true) if flushed.token == cached.load.token && flushed.stored >= Some(cart.version) => Ok(()),
             _ => Err(Unavailable::Unconfirmed),
         }
+    }
+
+    /// Flushes whatever Redis holds of the cart.
+    pub async fn flush(&self, user: &UserId) -> Result<(), Unavailable> {
+        self.flush_found(self.cache.find(user).await?).await.map(drop)
+    }
+
+    async fn flush_found(&self, found: Found) -> Result<(Flushed, bool), Unavailable> {
+        // The request's deadline ends this if the row stays locked.
+        for attempt in 0.. {
+            match self.saves.submit(found.clone()).await? {
+                Ok((flushed, _)) => return Ok((flushed.clone(), self.cleans.submit(flushed).await?)),
+                Err(StoreError::Collided) => back_off(attempt).await,
+                // The background flusher reports this cart. It is no outage.
+                Err(StoreError::Refused { .. }) => break,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Err(Unavailable::Unconfirmed)
     }
 }

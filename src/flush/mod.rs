@@ -1,5 +1,5 @@
-//! Copies carts from Redis to MySQL. Background flushes, `sync`, checkout and `mysql` ack all
-//! come through [`Flusher::flush`].
+//! Copies carts from Redis to MySQL: read, [`Flusher::save`], [`Cache::clean`]. Background
+//! flushes, `sync`, checkout and `mysql` ack all take these steps.
 //!
 //! We commit first and mark clean second, so a crash in between costs a repeated flush,
 //! which the version guard makes harmless.
@@ -7,7 +7,7 @@
 mod background;
 mod committer;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
@@ -15,32 +15,19 @@ use futures_util::future::{BoxFuture, join_all};
 pub use self::background::Tally;
 pub use self::committer::Committer;
 
-use crate::cache::{Cache, Cached, Flushed, Found};
-use crate::cart::{UserId, Version};
+use crate::batcher::take_until_full;
+use crate::cache::{Cache, Flushed, Found};
 use crate::metrics::METRICS;
-use crate::outage::Unavailable;
-use crate::store::{Store, StoreError, Verdict};
+use crate::store::{Candidate, Store, StoreError, Verdict};
 
+/// A transaction takes no more carts once they are this large.
+const TRANSACTION_BYTES: usize = 4 << 20;
 const COLLISION_RETRIES: usize = 3;
 /// A lock wait costs a second at each level of splitting, so the levels are few and wide.
 const SPLIT_INTO: usize = 8;
 
-/// What became of one cart.
-#[derive(Clone, Debug)]
-pub enum Outcome {
-    Stored {
-        token: u64,
-        version: Version,
-        /// Whether this flush wrote it, and did not find it there.
-        written: bool,
-        /// Whether every later read is sure to show it.
-        confirmed: bool,
-    },
-    /// Redis does not hold the cart, or held a copy that had to be dropped.
-    Gone,
-    /// The cart stays dirty.
-    Failed(StoreError),
-}
+/// A cart that MySQL is done with. After an error it stays dirty.
+type Saved = Result<(Flushed, Verdict), StoreError>;
 
 #[derive(Clone)]
 pub struct Flusher {
@@ -53,86 +40,53 @@ impl Flusher {
         Self { cache, store }
     }
 
-    /// Stores the carts as Redis holds them now. Users must differ.
-    pub async fn flush(&self, users: &[UserId]) -> Vec<Outcome> {
-        let mut outcomes = vec![Outcome::Gone; users.len()];
-        let mut unread: Vec<_> = (0..users.len()).collect();
-        // Redis returns only so many bytes at a time, which also bounds each transaction.
-        while !unread.is_empty() {
-            let asked: Vec<_> = unread.iter().map(|&index| users[index].clone()).collect();
-            let answers = self.cache.read_some(&asked).await;
-            let (mut indexes, mut batch) = (Vec::new(), Vec::new());
-            for ((index, user), answer) in std::mem::take(&mut unread).into_iter().zip(asked).zip(answers) {
-                match answer {
-                    None => unread.push(index),
-                    Some(Err(error)) => outcomes[index] = Outcome::Failed(error.into()),
-                    Some(Ok(found)) => {
-                        indexes.push(index);
-                        batch.push((user, found));
-                    }
-                }
-            }
-            for (index, outcome) in indexes.into_iter().zip(self.store_and_clean(batch).await) {
-                outcomes[index] = outcome;
-            }
+    /// Users must differ.
+    async fn save(&self, batch: &[Found]) -> Vec<Saved> {
+        let carts = batch.iter().filter_map(|found| {
+            let (cached, before) = (found.cached.as_ref()?, found.before.as_ref());
+            Some(Candidate {
+                record: &cached.record,
+                load: cached.load,
+                before: before.map(|before| &before.record.cart),
+            })
+        });
+        let carts: Vec<_> = carts.collect();
+        let mut verdicts = Vec::with_capacity(carts.len());
+        while verdicts.len() < carts.len() {
+            let fitting =
+                take_until_full(carts[verdicts.len()..].iter().copied(), TRANSACTION_BYTES, |cart| cart.record.size());
+            verdicts.extend(self.save_or_split(&fitting).await);
         }
-        outcomes
-    }
 
-    async fn store_and_clean(&self, batch: Vec<(UserId, Found)>) -> Vec<Outcome> {
-        let carts: Vec<_> = batch.iter().filter_map(|(_, found)| found.cached.as_ref()).collect();
-        let mut verdicts = self.save(&carts).await.into_iter();
-
-        let mut outcomes = Vec::with_capacity(batch.len());
-        let mut flushed = Vec::with_capacity(batch.len());
-        for (user, Found { cached, read_at }) in batch {
-            let (token, version) =
-                cached.as_ref().map_or((0, 0), |cached| (cached.load.token, cached.record.cart.version));
-            let outcome = match cached.and_then(|_| verdicts.next()) {
-                None => Outcome::Gone,
-                Some(Err(error)) => Outcome::Failed(error),
-                Some(Ok(Verdict::Busy)) => Outcome::Failed(StoreError::Collided),
-                Some(Ok(Verdict::Beaten)) => {
+        let mut verdicts = verdicts.into_iter();
+        let saved = |Found { user, cached, read_at, .. }: &Found| {
+            let gone = Flushed { user: user.clone(), token: 0, stored: None, read_at: *read_at };
+            // Redis no longer holds the cart, so only its dirty mark is left to clear.
+            let Some(cached) = cached else { return Ok((gone, Verdict::Current)) };
+            let (token, verdict) = (cached.load.token, verdicts.next().expect("one for each cart")?);
+            match verdict {
+                Verdict::Busy => Err(StoreError::Collided),
+                Verdict::Beaten => {
                     METRICS.dropped_carts.inc();
                     tracing::warn!(%user, "dropped a cached cart: MySQL holds a newer one from another load");
-                    Outcome::Gone
+                    Ok((Flushed { token, ..gone }, verdict))
                 }
-                Some(Ok(verdict)) => {
-                    Outcome::Stored { token, version, written: verdict == Verdict::Written, confirmed: false }
-                }
-            };
-            match outcome {
-                Outcome::Stored { .. } => flushed.push(Flushed { user, token, stored: Some(version), read_at }),
-                Outcome::Gone => flushed.push(Flushed { user, token, stored: None, read_at }),
-                Outcome::Failed(_) => {}
+                _ => Ok((Flushed { token, stored: Some(cached.record.cart.version), ..gone }, verdict)),
             }
-            outcomes.push(outcome);
-        }
-
-        let settled = outcomes.iter_mut().filter(|outcome| !matches!(outcome, Outcome::Failed(_)));
-        for (outcome, cleaned) in settled.zip(self.cache.clean(&flushed).await) {
-            match (cleaned, &mut *outcome) {
-                (Err(error), _) => *outcome = Outcome::Failed(error.into()),
-                (Ok(cleaned), Outcome::Stored { confirmed, .. }) => *confirmed = cleaned,
-                (Ok(_), _) => {}
-            }
-        }
-        outcomes
+        };
+        batch.iter().map(saved).collect()
     }
 
     /// Splits a batch that fails for its content, so that one cart holds up no other.
-    fn save<'a>(&'a self, carts: &'a [&Cached]) -> BoxFuture<'a, Vec<Result<Verdict, StoreError>>> {
+    fn save_or_split<'a>(&'a self, carts: &'a [Candidate<'a>]) -> BoxFuture<'a, Vec<Result<Verdict, StoreError>>> {
         async move {
-            if carts.is_empty() {
-                return Vec::new();
-            }
             match self.save_together(carts).await {
                 Ok(verdicts) => verdicts.into_iter().map(Ok).collect(),
                 Err(error) if carts.len() == 1 || matches!(error, StoreError::Unavailable(_)) => {
                     vec![Err(error); carts.len()]
                 }
                 Err(_) => {
-                    let parts = carts.chunks(carts.len().div_ceil(SPLIT_INTO)).map(|part| self.save(part));
+                    let parts = carts.chunks(carts.len().div_ceil(SPLIT_INTO)).map(|part| self.save_or_split(part));
                     join_all(parts.collect::<Vec<_>>()).await.concat()
                 }
             }
@@ -140,13 +94,12 @@ impl Flusher {
         .boxed()
     }
 
-    async fn save_together(&self, carts: &[&Cached]) -> Result<Vec<Verdict>, StoreError> {
-        let carts: Vec<_> = carts.iter().map(|cached| (&cached.record, cached.load)).collect();
+    async fn save_together(&self, carts: &[Candidate<'_>]) -> Result<Vec<Verdict>, StoreError> {
         let started = Instant::now();
-        let mut saved = self.store.save(&carts).await;
+        let mut saved = self.store.save(carts).await;
         for _ in 0..COLLISION_RETRIES {
             if matches!(saved, Err(StoreError::Collided)) {
-                saved = self.store.save(&carts).await;
+                saved = self.store.save(carts).await;
             }
         }
         METRICS.flush_carts.observe(carts.len() as f64);
@@ -159,14 +112,5 @@ impl Flusher {
 /// Waits a little longer each time, and not in step with whoever we collided with.
 pub async fn back_off(attempt: u32) {
     let longest_ms = 2_u64.pow(attempt.min(6)) + 1;
-    tokio::time::sleep(std::time::Duration::from_millis(rand::random_range(1..=longest_ms))).await;
-}
-
-impl Outcome {
-    fn unavailable(&self) -> Option<&Unavailable> {
-        match self {
-            Self::Failed(StoreError::Unavailable(error)) => Some(error),
-            _ => None,
-        }
-    }
+    tokio::time::sleep(Duration::from_millis(rand::random_range(1..=longest_ms))).await;
 }

@@ -1,7 +1,7 @@
 //! When a write may be answered.
 
 use std::fmt;
-use std::sync::RwLock;
+use std::sync::{Arc, RwLock};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -81,12 +81,16 @@ impl AckPolicy {
 
 impl Carts {
     /// Returns once the write that left the cart like this cannot be lost.
-    pub(super) async fn acknowledge(&self, cached: &Cached) -> Result<(), Unavailable> {
+    pub(super) async fn acknowledge(
+        &self,
+        cached: &Arc<Cached>,
+        before: Option<&Arc<Cached>>,
+    ) -> Result<(), Unavailable> {
         let redis_is_enough = match self.ack.mode {
             // By epoch, so a Redis that restarts with other settings is not trusted even for a moment.
             AckMode::Auto => self.ack.durability.read().unwrap().covers(cached.epoch),
             mode => mode == AckMode::Redis,
         };
-        if redis_is_enough { Ok(()) } else { self.committer.commit(cached).await }
+        if redis_is_enough { Ok(()) } else { self.committer.commit(cached, before).await }
     }
 }

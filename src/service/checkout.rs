@@ -41,9 +41,9 @@ impl Carts {
         if cached.record.cart.lines.is_empty() {
             return Err(Refusal::CartEmpty.into());
         }
-        self.checkout_committer.commit(&cached).await?;
+        self.checkout_committer.commit(&cached, None).await?;
 
-        let checkout = Checkout::open(cached.record);
+        let checkout = Checkout::open(cached.record.clone());
         match store.open_checkout(&checkout, key).await {
             Ok(Opened::Created) => Ok(Some((checkout, Origin::Created))),
             Ok(Opened::Existing(id)) => {
@@ -120,7 +120,7 @@ impl Carts {
         let cached = self.read(user, None).await?;
         let outdated = cached.record.markers.orders > open.orders;
         if outdated {
-            self.checkout_committer.commit(&cached).await?;
+            self.checkout_committer.commit(&cached, None).await?;
         }
         Ok(outdated)
     }

@@ -1,9 +1,10 @@
 //! Reading through: a miss takes a lease, reads MySQL, installs the cart and starts over.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Carts;
-use crate::batcher::{Batcher, once_per_user};
+use crate::batcher::Batcher;
 use crate::cache::{Cache, Cached, Lease};
 use crate::cart::{ProductId, UserId};
 use crate::metrics::METRICS;
@@ -18,9 +19,15 @@ pub struct Loader(Batcher<UserId, Lease>);
 
 impl Loader {
     pub fn spawn(cache: Cache, store: Store) -> Self {
-        Self(Batcher::spawn(1, move |users| {
+        Self(Batcher::spawn(move |users: Vec<UserId>| {
             let (cache, store) = (cache.clone(), store.clone());
-            once_per_user(users, |users| async move { load(&cache, &store, &users).await })
+            async move {
+                let mut distinct = users.clone();
+                distinct.sort_unstable();
+                distinct.dedup();
+                let leases = load(&cache, &store, &distinct).await;
+                users.iter().map(|user| leases[distinct.partition_point(|other| other < user)].clone()).collect()
+            }
         }))
     }
 }
@@ -53,15 +60,10 @@ pub async fn load(cache: &Cache, store: &Store, users: &[UserId]) -> Vec<Result<
 
 impl Carts {
     /// The cart; with `only`, just its version and that product's line without attributes.
-    pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Cached, Unavailable> {
+    pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Arc<Cached>, Unavailable> {
         let mut misses = 0;
         loop {
-            // Unlike a write, a read can be repeated when its connection turns out to be dead.
-            let cached = match self.cache.read(user, only).await {
-                Err(Unavailable::Redis(_)) => self.cache.read(user, only).await?,
-                cached => cached?,
-            };
-            if let Some(cached) = cached {
+            if let Some(cached) = self.cache.read(user, only).await? {
                 count_lookup(misses);
                 return Ok(cached);
             }
@@ -73,7 +75,7 @@ impl Carts {
     /// Does one step toward having the cart cached. The caller looks again.
     pub(super) async fn load(&self, user: &UserId) -> Result<(), Unavailable> {
         match self.loader.0.submit(user.clone()).await? {
-            Lease::Unflushed => drop(self.committer.flush(user).await?),
+            Lease::Unflushed => self.committer.flush(user).await?,
             Lease::Fenced => tokio::time::sleep(FENCE_POLL).await,
             Lease::Cached | Lease::Granted(_) => {}
         }

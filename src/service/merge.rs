@@ -4,6 +4,8 @@
 //! next: freeze the guest with an offer; let the target absorb or decline it; settle the guest.
 //! Whoever finds a frozen cart can take the last two steps, any number of times.
 
+use std::sync::Arc;
+
 use super::{Carts, Error};
 use crate::cache::{Cached, Detail, Outcome, Written};
 use crate::cart::{Change, Conditions, Move, Refusal, Step, Strategy, UserId, Write};
@@ -24,7 +26,7 @@ impl Carts {
         }
         let mut attempt = 0;
         loop {
-            let mut guest = self.read_settled(from).await?;
+            let guest = self.read_settled(from).await?;
             let changes = Change::for_each(strategy.into(), &guest.record.cart.lines);
             let mut write = Write { changes, conditions: conditions.clone(), ..Write::default() };
 
@@ -33,7 +35,7 @@ impl Carts {
             let rehearsed = self.apply(into, &write, Detail::VersionOnly).await?;
             if rehearsed.replayed || write.changes.is_empty() {
                 // An earlier attempt may have frozen the guest since we looked, or left its last step unacknowledged.
-                self.acknowledge(&self.read_settled(from).await?).await?;
+                self.acknowledge(&self.read_settled(from).await?, None).await?;
                 (write.step, write.changes) = (None, Vec::new());
                 return self.write(into, &write, detail).await;
             }
@@ -46,8 +48,7 @@ impl Carts {
                 ..Write::default()
             };
             if let Outcome::Written(frozen) = self.try_apply(from, &freeze, Detail::Whole).await? {
-                guest = frozen.cached;
-                let target = self.finish_move(&guest, &offer, detail).await?;
+                let target = self.finish_move(&frozen.cached, &offer, detail).await?;
                 if !target.declined {
                     return Ok(target);
                 }
@@ -59,7 +60,7 @@ impl Carts {
     }
 
     /// Reads a cart, after finishing any move out of it.
-    pub(super) async fn read_settled(&self, user: &UserId) -> Result<Cached, Unavailable> {
+    pub(super) async fn read_settled(&self, user: &UserId) -> Result<Arc<Cached>, Unavailable> {
         loop {
             let cached = self.read(user, None).await?;
             let Some(offer) = &cached.record.markers.moving else { return Ok(cached) };
@@ -68,8 +69,8 @@ impl Carts {
     }
 
     /// Returns the target's cart.
-    async fn finish_move(&self, guest: &Cached, offer: &Move, detail: Detail) -> Result<Written, Unavailable> {
-        self.acknowledge(guest).await?;
+    async fn finish_move(&self, guest: &Arc<Cached>, offer: &Move, detail: Detail) -> Result<Written, Unavailable> {
+        self.acknowledge(guest, None).await?;
         let absorb = Write {
             changes: Change::for_each(offer.strategy.into(), &guest.record.cart.lines),
             step: Some(Step::Absorb(offer.id.clone())),
@@ -88,7 +89,7 @@ impl Carts {
         let Outcome::Written(written) = self.try_apply(user, step, detail).await? else {
             return Err(Unavailable::Unconfirmed);
         };
-        self.acknowledge(&written.cached).await?;
-        Ok(*written)
+        self.acknowledge(&written.cached, written.before.as_ref()).await?;
+        Ok(written)
     }
 }

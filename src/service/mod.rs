@@ -17,7 +17,7 @@ pub use self::admin::Status;
 pub use self::checkout::Origin;
 pub use self::import::Imported;
 pub use self::purge::Purged;
-pub use crate::cache::{Detail, Written};
+pub use crate::cache::{Cached, Detail, Written};
 pub use crate::flush::Tally;
 pub use crate::store::IdleCart;
 
@@ -71,7 +71,7 @@ impl Carts {
         })
     }
 
-    /// The same service, whose warm reads and writes never leave the calling thread.
+    /// The same service, whose warm reads never leave the calling thread.
     pub fn for_this_thread(&self) -> Self {
         Self { cache: self.cache.for_this_thread(), ..self.clone() }
     }

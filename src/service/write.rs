@@ -10,7 +10,7 @@ use crate::outage::Unavailable;
 impl Carts {
     pub async fn write(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
         let written = self.apply(user, write, detail).await?;
-        self.acknowledge(&written.cached).await?;
+        self.acknowledge(&written.cached, written.before.as_ref()).await?;
         if !written.replayed {
             METRICS.changes.inc_by(write.changes.len() as u64);
         }
@@ -33,7 +33,7 @@ impl Carts {
     pub(super) async fn write_through(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
         until_confirmed(|| async {
             let written = self.apply(user, write, detail).await?;
-            self.checkout_committer.commit(&written.cached).await?;
+            self.checkout_committer.commit(&written.cached, written.before.as_ref()).await?;
             Ok(written)
         })
         .await
@@ -43,7 +43,7 @@ impl Carts {
     pub(super) async fn apply(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
         loop {
             match self.try_apply(user, write, detail).await? {
-                Outcome::Written(written) => return Ok(*written),
+                Outcome::Written(written) => return Ok(written),
                 Outcome::Refused(refusal) => return Err(refusal.into()),
                 // Boxed, so that this rare path does not make every write's future larger.
                 Outcome::Moving | Outcome::Cold => drop(Box::pin(self.read_settled(user)).await?),

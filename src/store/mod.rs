@@ -17,7 +17,7 @@ use mysql_async::Pool;
 pub use self::checkouts::Opened;
 pub use self::idle::{IdleCart, IdleFilter, IdlePage};
 pub use self::old_table::{OldRow, OldTable};
-pub use self::save::Verdict;
+pub use self::save::{Candidate, Verdict};
 pub use self::url::MySqlUrl;
 
 use self::session::Session;

@@ -44,32 +44,49 @@ struct StoredCart {
 /// Added at, in µs, and quantity; in order.
 type StoredLines = Vec<(u64, u32)>;
 
+/// A cached cart to store.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub record: &'a Record,
+    pub load: Load,
+    /// An earlier version. If it is the stored one, its lines need not be read.
+    pub before: Option<&'a Cart>,
+}
+
 impl Store {
     /// Stores all of these carts that can be stored, or fails and stores none. Users must differ.
-    pub async fn save(&self, carts: &[(&Record, Load)]) -> Result<Vec<Verdict>, StoreError> {
-        let users = || carts.iter().map(|(record, _)| &record.cart.user_id);
-        let listed = sql::list(users());
-        let reads = [
-            select_carts(&listed) + " FOR UPDATE SKIP LOCKED",
-            format!(
-                "SELECT user_id, {}, quantity FROM cartback_items WHERE user_id IN ({listed}) ORDER BY user_id, added_at",
-                sql::micros("added_at")
-            ),
-        ];
+    pub async fn save(&self, carts: &[Candidate<'_>]) -> Result<Vec<Verdict>, StoreError> {
+        let users = |wanted: &dyn Fn(&Candidate<'_>, &str) -> bool| {
+            let users = carts.iter().map(|cart| (cart, &cart.record.cart.user_id));
+            let listed = sql::list(users.filter(|(cart, user)| wanted(cart, user.as_ref())).map(|(_, user)| user));
+            (!listed.is_empty()).then_some(listed)
+        };
+        let lock = users(&|_, _| true).map(|users| select_carts(users) + " FOR UPDATE SKIP LOCKED");
+        let reads: Vec<_> = lock.into_iter().chain(users(&|cart, _| cart.before.is_none()).map(select_lines)).collect();
         let mut session = self.session().await?;
         let mut results = session.begin(&BEGIN, &reads).await?;
-        let (locked, lines) = (stored_carts(&mut results)?, stored_lines(&mut results)?);
+        let (locked, mut lines) = (stored_carts(&mut results)?, stored_lines(&mut results)?);
 
         // A row that we did not get is either absent or someone else's for the moment.
-        let missed = sql::list(users().filter(|user| !locked.contains_key(user.as_ref())));
-        let skipped = match missed.is_empty() {
-            true => HashMap::new(),
-            false => stored_carts(&mut session.query(&select_carts(&missed)).await?)?,
-        };
+        let mut skipped = HashMap::new();
+        if let Some(missed) = users(&|_, user| !locked.contains_key(user)) {
+            skipped = stored_carts(&mut session.query(&select_carts(missed)).await?)?;
+        }
+        let is_stored =
+            |before: &&Cart| locked.get(before.user_id.as_ref()).is_some_and(|row| row.version == before.version);
+        if let Some(misjudged) =
+            users(&|cart, user| locked.contains_key(user) && cart.before.is_some_and(|before| !is_stored(&before)))
+        {
+            lines.extend(stored_lines(&mut session.query(&select_lines(misjudged)).await?)?);
+        }
+        for before in carts.iter().filter_map(|cart| cart.before).filter(is_stored) {
+            let known = before.lines.iter().map(|line| (line.added_at.micros(), line.quantity));
+            lines.insert(before.user_id.to_string(), known.collect());
+        }
 
         let mut writes = Writes::default();
         let mut verdicts = Vec::with_capacity(carts.len());
-        for &(record, load) in carts {
+        for &Candidate { record, load, .. } in carts {
             let user = record.cart.user_id.as_ref();
             let stored = locked.get(user).or(skipped.get(user)).copied();
             verdicts.push(match judge(record.cart.version, load, stored.unwrap_or_default()) {
@@ -100,9 +117,16 @@ fn judge(version: Version, load: Load, stored: StoredCart) -> Verdict {
     }
 }
 
-fn select_carts(users: &str) -> String {
+fn select_carts(users: String) -> String {
     format!(
         "SELECT user_id, version, load_token, orders FROM cartback_carts FORCE INDEX (PRIMARY) WHERE user_id IN ({users})"
+    )
+}
+
+fn select_lines(users: String) -> String {
+    let added_at = sql::micros("added_at");
+    format!(
+        "SELECT user_id, {added_at}, quantity FROM cartback_items WHERE user_id IN ({users}) ORDER BY user_id, added_at"
     )
 }
 

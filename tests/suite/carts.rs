@@ -157,6 +157,16 @@ in_both_ack_modes! {
         }
     }
 
+    async fn a_write_on_any_instance_answers_with_the_other_instances_changes(shop) {
+        let other = shop.another_instance(&[]).await;
+        shop.set("ada", "a", 1).await.ok();
+        assert_eq!(other.set("ada", "b", 1).await.lines(), "a=1 b=1");
+        other.minimal().remove("ada", "a").await.ok();
+        assert_eq!(shop.set("ada", "c", 1).await.lines(), "b=1 c=1");
+        assert_eq!(other.remove("ada", "b").await.lines(), "c=1");
+        shop.assert_lasting("ada", "c=1").await;
+    }
+
     async fn sync_answers_once_mysql_has_the_cart(shop) {
         shop.set("ada", "teapot", 2).await.ok();
         let synced = shop.sync("ada").await.ok();

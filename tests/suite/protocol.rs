@@ -43,7 +43,6 @@ async fn a_lease_from_an_old_snapshot_is_void() {
         shop.set("ada", "teapot", 2).await.ok();
         shop.flush().await.ok();
         shop.redis.nodes[0].restart().await.unwrap();
-        slow.send("GET /readyz").await;
         load.release();
     });
 

@@ -47,6 +47,20 @@ async fn changes_that_cancel_out_are_never_written() {
 }
 
 #[tokio::test]
+async fn a_commit_also_stores_the_changes_that_came_before_it() {
+    let shop = Shop::open(&[]).await;
+    let committing = shop.another_instance(&["--ack=mysql"]).await;
+    committing.set("ada", "removed", 1).await.ok();
+    shop.remove("ada", "removed").await.ok();
+    shop.set("ada", "added", 1).await.ok();
+    committing.cart("ada").await.ok();
+
+    committing.set("ada", "last", 1).await.ok();
+
+    assert_eq!(shop.db.lines("ada").await, "added=1 last=1");
+}
+
+#[tokio::test]
 async fn three_flushing_instances_count_10000_adds_exactly() {
     let flags = ["--flush-interval=10ms"];
     let shop = Shop::open(&flags).await;
@@ -135,12 +149,16 @@ async fn a_clean_cart_expires_and_loads_again() {
 
 #[tokio::test]
 async fn reading_keeps_a_cart_from_expiring() {
-    let shop = Shop::open(&[]).await;
-    shop.cart("ada").await.ok();
-    let (node, key) = shop.redis.find_cart("ada").await.unwrap();
-    shop.redis.run(node, &format!("EXPIRE {key} 60")).await;
-    shop.cart("ada").await.ok();
-    assert!(shop.redis.ttl("ada").await > Some(3_000_000));
+    let shop = Shop::open(&["--cache-ttl=6s"]).await;
+    let (mut last, mut renewals) = (i64::MAX, 0);
+    eventually("reads have renewed it twice", async || {
+        shop.cart("ada").await.ok();
+        let ttl = shop.redis.ttl("ada").await.unwrap();
+        renewals += u8::from(ttl > std::mem::replace(&mut last, ttl));
+        renewals == 2
+    })
+    .await;
+    assert_eq!(shop.metric("cache_misses_total").await, 1.0);
 }
 
 #[tokio::test]

@@ -10,20 +10,23 @@ local shared = require('shared')
 
 return shared.each_call(4, function(argument, cart, dirty, claims, failures)
   local token, stored, read_at, user = string.match(argument, '(%x+) (%w+) (%d+) (.+)')
-  local load, version, lease = unpack(redis.call('HMGET', cart, 'load', 'version', 'lease'))
+  local head, lease = unpack(redis.call('HMGET', cart, 'head', 'lease'))
   redis.call('ZREM', claims, user)
   redis.call('HDEL', failures, user)
 
-  if not load then
+  if not head then
     redis.call('ZREM', dirty, user)
     -- Whoever holds a lease may have read MySQL before the commit, and has to read it again.
     if lease and lease ~= 'fence' then
       redis.call('DEL', cart)
     end
     return 'confirmed'
-  elseif string.sub(load, 18, 33) ~= token then
+  end
+
+  local cached_token, base = shared.load(head)
+  if cached_token ~= token then
     -- The cart was loaded again meanwhile. If that was before the commit, the new copy is behind.
-    if stored ~= 'beaten' and tonumber(string.sub(load, 35)) < tonumber(stored) then
+    if stored ~= 'beaten' and base < tonumber(stored) then
       if redis.call('ZSCORE', dirty, user) then
         return 'behind'
       end
@@ -32,8 +35,8 @@ return shared.each_call(4, function(argument, cart, dirty, claims, failures)
     return 'confirmed'
   end
 
-  local current = shared.is_current(load)
-  if stored ~= 'beaten' and tonumber(version) > tonumber(stored) then
+  local current = shared.is_current(head)
+  if stored ~= 'beaten' and shared.version(head) > tonumber(stored) then
     redis.call('ZADD', dirty, 'XX', 'GT', read_at, user)
     return current and 'confirmed' or 'stale'
   end

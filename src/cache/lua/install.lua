@@ -2,7 +2,7 @@
 --
 -- Keys      cart, dirty set
 -- Settings  ttl_ms
--- Argument  { user, lease, load: "<token> <base>", fields: names and values }
+-- Argument  { user, lease, head: all but the epoch, fields: names and values }
 -- Reply     "installed" or "lapsed"
 
 local shared = require('shared')
@@ -13,7 +13,7 @@ return shared.each_call(2, function(argument, cart, dirty)
     return 'lapsed'
   end
   redis.call('DEL', cart)
-  redis.call('HSET', cart, 'load', shared.epoch .. ' ' .. request.load)
+  redis.call('HSET', cart, 'head', shared.epoch .. ' ' .. request.head)
   shared.call_with_all('HSET', cart, request.fields)
   redis.call('PEXPIRE', cart, shared.settings.ttl_ms)
   -- An evicted cart leaves its mark behind, which would keep the next write from clearing the TTL.

@@ -11,10 +11,10 @@
 local shared = require('shared')
 
 return shared.each_call(2, function(user, cart, dirty)
-  local load, lease = unpack(redis.call('HMGET', cart, 'load', 'lease'))
-  if shared.is_current(load) then
+  local head, lease = unpack(redis.call('HMGET', cart, 'head', 'lease'))
+  if shared.is_current(head) then
     return 'cached'
-  elseif load and redis.call('ZSCORE', dirty, user) then
+  elseif head and redis.call('ZSCORE', dirty, user) then
     return 'unflushed'
   elseif lease == 'fence' then
     return 'fenced'

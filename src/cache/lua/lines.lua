@@ -5,7 +5,7 @@
 local shared = require('shared')
 local max_quantity, max_lines = shared.settings.max_quantity, shared.settings.max_lines
 
-local OTHER_FIELDS = { 'load', 'version', 'orders', 'erased', 'winner', 'keys', 'merges', 'moving' }
+local OTHER_FIELDS = { 'head', 'orders', 'erased', 'winner', 'keys', 'merges', 'moving' }
 
 ---@class Plan
 ---@field set string[] fields and values

@@ -8,7 +8,7 @@ local _, id_starts_after = string.find(replication, 'master_replid:', 1, true)
 local time = redis.call('TIME')
 
 -- Changes whenever Redis restarts or another node is promoted: whenever it may have gone back in time.
-shared.epoch = string.sub(replication, id_starts_after + 1, id_starts_after + 16)
+shared.epoch = string.sub(replication, id_starts_after + 1, id_starts_after + 12)
 -- In microseconds, like versions. A Lua number holds it exactly, but `tostring` does not: use %d.
 shared.now = time[1] * 1000000 + time[2]
 shared.settings = cjson.decode(ARGV[1])
@@ -18,11 +18,33 @@ local REPLY_BYTES = 1024 * 1024
 -- `unpack` fails near 8,000 values.
 local ARGUMENTS_PER_COMMAND = 1000
 
--- Whether a cart's `load` or `lease` field was written in this epoch.
+-- Whether a cart's `head` or `lease` field was written in this epoch.
 ---@param field string|false
 ---@return boolean
 function shared.is_current(field)
-  return field and string.sub(field, 1, 16) == shared.epoch
+  return field and string.sub(field, 1, 12) == shared.epoch
+end
+
+-- A head is "<epoch> <load token> <base version> <version>", in 12, 16, 16 and up to 16 characters:
+-- short enough for Redis to keep the hash compact.
+---@param head string
+---@return integer
+function shared.version(head)
+  return tonumber(string.sub(head, 48)) --[[@as integer]]
+end
+
+---@param head string
+---@param version integer
+---@return string
+function shared.with_version(head, version)
+  return string.format('%.47s%d', head, version)
+end
+
+---@param head string
+---@return string token
+---@return integer base
+function shared.load(head)
+  return string.sub(head, 14, 29), tonumber(string.sub(head, 31, 46)) --[[@as integer]]
 end
 
 -- Runs `command key arguments...`, however many arguments there are.

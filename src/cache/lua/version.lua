@@ -6,5 +6,6 @@
 local shared = require('shared')
 
 return shared.each_call(1, function(_, cart)
-  return redis.call('HGET', cart, 'version') or '0'
+  local head = redis.call('HGET', cart, 'head')
+  return string.format('%d', head and shared.version(head) or 0)
 end)

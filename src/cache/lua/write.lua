@@ -4,7 +4,8 @@
 -- Keys      cart, dirty set
 -- Settings  max_lines, max_quantity
 -- Argument  a Request
--- Reply     the outcome on one line; then, unless refused, the hash or its load and version
+-- Reply     the outcome on one line; then, unless refused, fields and values: the whole hash, or
+--           just the head, or, with " 1" after the outcome, what differs from the caller's copy
 
 local shared = require('shared')
 local lines = require('lines')
@@ -13,7 +14,7 @@ local lines = require('lines')
 ---@field user string
 ---@field changes (string|integer)[]
 ---@field replace boolean|nil
----@field whole boolean|nil whether to answer with the whole cart
+---@field copy string|nil the head of the caller's copy, or empty; absent if it wants only the version
 ---@field one_of integer[]|nil
 ---@field none_of integer[]|nil
 ---@field key string|nil 16 characters for the key, 8 for the request
@@ -166,31 +167,37 @@ local ANSWERED_WITH_CART = { applied = true, replayed = true, declined = true }
 local dirty_since = string.format('%d', shared.now)
 
 return shared.each_call(2, function(argument, cart, dirty)
-  local load, version, moving = unpack(redis.call('HMGET', cart, 'load', 'version', 'moving'))
-  if not shared.is_current(load) then
+  local head, moving = unpack(redis.call('HMGET', cart, 'head', 'moving'))
+  if not shared.is_current(head) then
     return 'cold'
   end
 
   ---@type Request
   local request = cjson.decode(argument)
   local step = (request.step == 'absorb' and absorb) or (request.step == 'settle' and settle) or decide
-  local number = tonumber(version) --[[@as integer]]
-  local outcome, plan = step(cart, request, number, moving, math.max(number + 1, shared.now))
+  local version, caller_has_cart = shared.version(head), request.copy == head
+  local outcome, plan = step(cart, request, version, moving, math.max(version + 1, shared.now))
 
   if plan and #plan.set + #plan.remove > 0 then
-    version = string.format('%d', plan.version)
-    set(plan, 'version', version)
+    head = shared.with_version(head, plan.version)
+    set(plan, 'head', head)
     shared.call_with_all('HSET', cart, plan.set)
     shared.call_with_all('HDEL', cart, plan.remove)
     if redis.call('ZADD', dirty, 'NX', dirty_since, request.user) == 1 then
       redis.call('PERSIST', cart)
     end
+    if caller_has_cart then
+      for _, field in ipairs(plan.remove) do
+        set(plan, field, '')
+      end
+      return outcome .. ' 1\n' .. table.concat(plan.set, '\n')
+    end
   end
 
   if not ANSWERED_WITH_CART[outcome] then
     return outcome
-  elseif request.whole then
+  elseif request.copy and not caller_has_cart then
     return outcome .. '\n' .. table.concat(redis.call('HGETALL', cart), '\n')
   end
-  return outcome .. '\nload\n' .. load .. '\nversion\n' .. version
+  return outcome .. (caller_has_cart and ' 1' or '') .. '\nhead\n' .. head
 end)

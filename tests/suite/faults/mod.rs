@@ -41,7 +41,7 @@ async fn signal_mid_flush(ack: &str, signal: Signal) {
             stage.instances.iter_mut().for_each(|instance| instance.process.signal(signal));
             stage.instances[0].restart().await;
             stage.carry_on().await;
-            commit.release();
+            drop(commit);
             for instance in &mut stage.instances[1..] {
                 match signal {
                     Signal::SIGSTOP => instance.process.signal(Signal::SIGCONT),

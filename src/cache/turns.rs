@@ -1,0 +1,43 @@
+//! Lets reads go between two batches of writes.
+//!
+//! A durable Redis answers nobody while it syncs a write. Back to back, small batches of writes
+//! would keep it syncing most of the time. Waiting out a few rounds of reads, if there are any,
+//! gives the reads their turn and makes the next batch of writes larger.
+
+use tokio::sync::watch;
+
+const READ_ROUNDS: u64 = 6;
+
+#[derive(Clone, Copy, Default)]
+struct Reads {
+    in_flight: u32,
+    finished: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Turns(watch::Sender<Reads>);
+
+/// A batch of reads, in flight until this is dropped.
+pub struct Reading(Turns);
+
+impl Turns {
+    pub fn start_reading(&self) -> Reading {
+        self.0.send_if_modified(|reads| {
+            reads.in_flight += 1;
+            false
+        });
+        Reading(self.clone())
+    }
+
+    pub async fn let_reads_go(self) {
+        let mut reads = self.0.subscribe();
+        let enough = reads.borrow().finished + READ_ROUNDS;
+        let _ = reads.wait_for(|reads| reads.in_flight == 0 || reads.finished >= enough).await;
+    }
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|reads| (reads.in_flight, reads.finished) = (reads.in_flight - 1, reads.finished + 1));
+    }
+}
