@@ -10,7 +10,7 @@ use crate::support::{Api, Database, Instance, Redis, cartback, eventually, run, 
 use crate::wrk::{Load, Timing};
 use crate::{baselines, median};
 
-const WARM_UP_SECONDS: u64 = 3;
+const WARM_UP_SECONDS: u64 = 2;
 /// After a run, this many carts are compared between MySQL and the API.
 const CHECKED_CARTS: usize = 10_000;
 const CHECKED_LINES: usize = 100_000;

@@ -12,7 +12,7 @@ use quick_cache::Weighter;
 use super::Cached;
 use crate::cart::UserId;
 
-const BUDGET_BYTES: u64 = 24 << 20;
+const BUDGET_BYTES: u64 = 20 << 20;
 const TYPICAL_BYTES: u64 = 1500;
 
 pub struct Copies {

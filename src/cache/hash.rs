@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 
 use super::Epoch;
-use crate::cart::{Attributes, Cart, Line, Load, ProductId, Record, Timestamp, UserId};
+use crate::cart::{Attributes, Cart, Line, Load, Markers, ProductId, Record, Timestamp, UserId};
 use crate::outage::Unavailable;
 
 /// A cart as Redis holds it.
@@ -29,6 +29,19 @@ pub struct Cached {
 }
 
 impl Cached {
+    /// `None` if `head` is not one.
+    pub(super) fn new(head: &str, user: UserId, lines: Vec<Line>, markers: Markers, whole: bool) -> Option<Self> {
+        let mut words = head.split(' ');
+        Some(Self {
+            epoch: Epoch::parse(words.next()?)?,
+            load: Load { token: u64::from_str_radix(words.next()?, 16).ok()?, base: words.next()?.parse().ok()? },
+            record: Record { cart: Cart::new(user, words.next()?.parse().ok()?, lines), markers },
+            head: head.into(),
+            whole,
+            json: OnceLock::new(),
+        })
+    }
+
     /// The cart as JSON, which is rendered once however often this copy is served.
     pub fn json(&self) -> Bytes {
         let render = || {
@@ -122,15 +135,7 @@ fn decode_fields(user: &UserId, before: Option<&Record>, text: &str, whole: bool
     };
     lines.extend(kept.iter().filter(is_unchanged).cloned());
 
-    let mut words = head?.split(' ');
-    Some(Cached {
-        epoch: Epoch::parse(words.next()?)?,
-        load: Load { token: u64::from_str_radix(words.next()?, 16).ok()?, base: words.next()?.parse().ok()? },
-        record: Record { cart: Cart::new(user.clone(), words.next()?.parse().ok()?, lines), markers },
-        head: head?.into(),
-        whole,
-        json: OnceLock::new(),
-    })
+    Cached::new(head?, user.clone(), lines, markers, whole)
 }
 
 fn decode_line((product, attributes): (&str, &str), value: &str) -> Option<Line> {

@@ -1,11 +1,13 @@
 //! Bringing carts into Redis under a lease, and taking clean ones out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::json;
 
 use super::script::{self, Call};
-use super::{Cache, hash};
+use super::{Cache, Cached, hash};
 use crate::cart::{Load, Record, UserId};
 use crate::outage::Unavailable;
 
@@ -20,12 +22,20 @@ const UNSETTLED_TTL: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub enum Lease {
     Granted(String),
-    /// Someone else has loaded the cart.
-    Cached,
+    /// The cart has been loaded: by someone else, or, if it is given, by us.
+    Cached(Option<Arc<Cached>>),
     /// A dirty copy from an earlier epoch is in the way, and has to be flushed.
     Unflushed,
     /// The cart is being purged.
     Fenced,
+}
+
+#[derive(Serialize)]
+struct Install<'a> {
+    user: &'a UserId,
+    lease: &'a str,
+    head: String,
+    fields: Vec<String>,
 }
 
 impl Cache {
@@ -33,7 +43,7 @@ impl Cache {
         let settings = json!({"lease": format!("{:016x}", rand::random::<u64>()), "lease_ms": LEASE.as_millis()});
         let answers = self.runner.run(&script::LEASE, &settings.to_string(), &Call::naming(users)).await;
         let lease = |text: String| match &*text {
-            "cached" => Lease::Cached,
+            "cached" => Lease::Cached(None),
             "unflushed" => Lease::Unflushed,
             "fenced" => Lease::Fenced,
             _ => Lease::Granted(text),
@@ -41,17 +51,21 @@ impl Cache {
         answers.into_iter().map(|answer| Ok(lease(answer?.text))).collect()
     }
 
-    /// Installs each record whose lease still stands, under a new load token.
-    pub async fn install(&self, leased: &[(&str, Record)]) -> Vec<Result<(), Unavailable>> {
+    /// Installs each record whose lease still stands, under a new load token, and returns it as cached.
+    pub async fn install(&self, leased: Vec<(&str, Record)>) -> Vec<Result<Option<Arc<Cached>>, Unavailable>> {
         let call = |(lease, record): &(&str, Record)| {
             let user = &record.cart.user_id;
             let head = hash::new_head(Load { token: rand::random(), base: record.cart.version });
-            let request = json!({"user": user, "lease": lease, "head": head, "fields": hash::encode(record)});
-            Call::on_cart(user, request.to_string())
+            Call::on_cart(user, hash::to_json(&Install { user, lease, head, fields: hash::encode(record) }))
         };
         let calls: Vec<_> = leased.iter().map(call).collect();
         let answers = self.runner.run(&script::INSTALL, &self.ttl_settings(), &calls).await;
-        answers.into_iter().map(|answer| answer.map(drop)).collect()
+        let installed = |record: Record, head: &str| {
+            let cached = Arc::new(Cached::new(head, record.cart.user_id, record.cart.lines, record.markers, true)?);
+            self.copies.keep(&cached);
+            Some(cached)
+        };
+        leased.into_iter().zip(answers).map(|((_, record), answer)| Ok(installed(record, &answer?.text))).collect()
     }
 
     /// Evicts the clean carts among these, and lifts their fences.

@@ -1,4 +1,4 @@
-//! Reading through: a miss takes a lease, reads MySQL, installs the cart and starts over.
+//! Reading through: a miss takes a lease, reads MySQL, and installs the cart.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,14 +44,12 @@ pub async fn load(cache: &Cache, store: &Store, users: &[UserId]) -> Vec<Result<
     while !waiting.is_empty() {
         let wanted: Vec<_> = waiting.iter().map(|&(index, _)| &users[index]).collect();
         let installed = match store.load_some(&wanted).await {
-            Ok(records) => {
-                cache.install(&waiting.iter().map(|&(_, lease)| lease).zip(records).collect::<Vec<_>>()).await
-            }
+            Ok(records) => cache.install(waiting.iter().map(|&(_, lease)| lease).zip(records).collect()).await,
             Err(error) => vec![Err(error); waiting.len()],
         };
         let (done, rest) = waiting.split_at(installed.len());
         for (&(index, _), installed) in done.iter().zip(installed) {
-            outcomes[index] = installed.map(|()| Lease::Cached);
+            outcomes[index] = installed.map(Lease::Cached);
         }
         waiting = rest;
     }
@@ -68,18 +66,23 @@ impl Carts {
                 return Ok(cached);
             }
             misses += 1;
-            self.load(user).await?;
+            // What was loaded is the whole cart, so a read of one line looks again.
+            if let Some(cached) = self.load(user).await?.filter(|_| only.is_none()) {
+                count_lookup(misses);
+                return Ok(cached);
+            }
         }
     }
 
-    /// Does one step toward having the cart cached. The caller looks again.
-    pub(super) async fn load(&self, user: &UserId) -> Result<(), Unavailable> {
+    /// Does one step toward having the cart cached. Unless that gives the cart, the caller looks again.
+    pub(super) async fn load(&self, user: &UserId) -> Result<Option<Arc<Cached>>, Unavailable> {
         match self.loader.0.submit(user.clone()).await? {
             Lease::Unflushed => self.committer.flush(user).await?,
             Lease::Fenced => tokio::time::sleep(FENCE_POLL).await,
-            Lease::Cached | Lease::Granted(_) => {}
+            Lease::Cached(cached) => return Ok(cached),
+            Lease::Granted(_) => {}
         }
-        Ok(())
+        Ok(None)
     }
 }
 
