@@ -10,7 +10,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use deadpool_redis::redis::aio::MultiplexedConnection;
-use deadpool_redis::redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisError, RedisResult, cmd};
+use deadpool_redis::redis::{
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, cmd,
+};
 use deadpool_redis::{Connection, Manager, Pool, PoolError, Runtime};
 use futures_util::FutureExt;
 
@@ -43,7 +45,7 @@ impl Link {
         let connection = tokio::time::timeout(TIMEOUT, node.connection()).await;
         let mut connection = connection.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
         let reply = command.query_async(&mut connection).await;
-        if reply.as_ref().is_err_and(|error| error.is_io_error() || error.is_unrecoverable_error()) {
+        if reply.as_ref().is_err_and(needs_new_connection) {
             self.nodes.lock().unwrap().retain(|_, other| !Arc::ptr_eq(other, &node));
         }
         reply
@@ -85,6 +87,12 @@ impl Node {
         *held = Some((connection, Instant::now()));
         Ok(shared)
     }
+}
+
+/// After a managed failover the same address leads to the new primary, but only on a new connection.
+fn needs_new_connection(error: &RedisError) -> bool {
+    let demoted = matches!(error.kind(), ErrorKind::Server(ServerErrorKind::ReadOnly | ServerErrorKind::MasterDown));
+    demoted || error.is_io_error() || error.is_unrecoverable_error()
 }
 
 /// A connection whose server has hung up fails at once, so this need not wait for the PONG.

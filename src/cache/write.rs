@@ -66,7 +66,7 @@ impl Cache {
         let (outcome, fields) = reply.split_once('\n').unwrap_or((&reply, ""));
         let (outcome, number) = outcome.split_once(' ').unwrap_or((outcome, "0"));
         let number: u64 = number.parse().map_err(|_| unexpected())?;
-        let change = number as usize;
+        let (change, is_difference) = (number as usize, number == 1);
         Ok(match outcome {
             "cold" => Outcome::Cold,
             "moving" => Outcome::Moving,
@@ -76,7 +76,7 @@ impl Cache {
             "quantity_limit" => Outcome::Refused(Refusal::QuantityLimit { change, limit }),
             "too_many_lines" => Outcome::Refused(Refusal::TooManyLines(max_lines)),
             _ => {
-                let before = copy.filter(|_| number == 1);
+                let before = copy.filter(|_| is_difference);
                 let cached =
                     Arc::new(hash::decode_over(user, before.as_ref().map(|copy| &copy.record), fields, whole)?);
                 if whole {

@@ -42,7 +42,8 @@ impl Import {
         progress::summarize(
             &bar,
             format_args!(
-                "Carts imported: {carts}, from {rows} rows. Users who already had a cart: {skipped_carts}. Bad rows: {bad_rows}."
+                "Carts imported: {carts}, from {rows} rows. \
+                 Users who already had a cart: {skipped_carts}. Bad rows: {bad_rows}."
             ),
         );
         Ok(())

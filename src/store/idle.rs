@@ -80,7 +80,8 @@ impl Store {
     /// Deletes those of the carts that are still at their version, with their checkouts.
     pub async fn delete_unchanged(&self, carts: &[&IdleCart]) -> Result<usize, StoreError> {
         let select = format!(
-            "SELECT user_id, version FROM cartback_carts FORCE INDEX (PRIMARY) WHERE user_id IN ({}) FOR UPDATE SKIP LOCKED",
+            "SELECT user_id, version FROM cartback_carts FORCE INDEX (PRIMARY) \
+             WHERE user_id IN ({}) FOR UPDATE SKIP LOCKED",
             sql::list(carts.iter().map(|cart| &cart.user_id))
         );
         let mut session = self.session().await?;

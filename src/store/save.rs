@@ -119,7 +119,8 @@ fn judge(version: Version, load: Load, stored: StoredCart) -> Verdict {
 
 fn select_carts(users: String) -> String {
     format!(
-        "SELECT user_id, version, load_token, orders FROM cartback_carts FORCE INDEX (PRIMARY) WHERE user_id IN ({users})"
+        "SELECT user_id, version, load_token, orders FROM cartback_carts FORCE INDEX (PRIMARY) \
+         WHERE user_id IN ({users})"
     )
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use cartback::dev::DURABLE;
 
 use super::stage::Stage;
-use crate::support::{Redis, eventually, query, send};
+use crate::support::{Proxy, Redis, eventually, query, send};
 
 /// How long after a failover an instance may still read from the old primary, with room for a busy machine.
 const STALE_READS: Duration = Duration::from_secs(4);
@@ -51,6 +51,22 @@ async fn sentinel_failover_with_the_old_primary_still_reachable() {
         stage.redis.wait_for(0, "INFO replication", "role:master").await;
     };
     sentinel().await.survives(fail_over).await;
+}
+
+#[tokio::test]
+async fn managed_failover_behind_one_address() {
+    let mut redis = Redis::standalone("").await;
+    let address = Proxy::to(redis.nodes[0].port).await;
+    redis.add_replica(redis.nodes[0].port).await;
+    redis.url = format!("redis://127.0.0.1:{}", address.port);
+    let fail_over = async |stage: &mut Stage| {
+        let_the_replica_lag(stage).await;
+        let promoted = stage.redis.nodes[1].port;
+        stage.redis.run(1, "REPLICAOF NO ONE").await;
+        stage.redis.run(0, &format!("REPLICAOF 127.0.0.1 {promoted}")).await;
+        address.point_at(promoted);
+    };
+    Stage::new(redis, &[]).await.expect_ack("mysql").await.survives(fail_over).await;
 }
 
 #[tokio::test]

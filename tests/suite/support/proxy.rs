@@ -1,5 +1,6 @@
 //! A TCP proxy that stalls or cuts a step, so that production code needs no switches.
 
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -41,6 +42,7 @@ impl Held {
 }
 
 struct State {
+    server_port: AtomicU16,
     mode: watch::Sender<Mode>,
     trap: Mutex<Option<Trap>>,
     sent: Mutex<Option<Vec<u8>>>,
@@ -55,12 +57,17 @@ pub struct Proxy {
 impl Proxy {
     pub async fn to(server_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let state = Arc::new(State { mode: watch::Sender::new(Mode::Pass), trap: None.into(), sent: None.into() });
+        let state = Arc::new(State {
+            server_port: server_port.into(),
+            mode: watch::Sender::new(Mode::Pass),
+            trap: None.into(),
+            sent: None.into(),
+        });
         let (port, shared) = (listener.local_addr().unwrap().port(), state.clone());
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(relay(client, server_port, shared.clone()));
+                connections.spawn(relay(client, shared.clone()));
             }
         });
         Self { port, state, task: task.abort_handle() }
@@ -78,6 +85,11 @@ impl Proxy {
 
     pub fn restore(&self) {
         self.state.mode.send_replace(Mode::Pass);
+    }
+
+    /// Sends new connections to another server, as a managed host's address does after a failover.
+    pub fn point_at(&self, server_port: u16) {
+        self.state.server_port.store(server_port, Ordering::Relaxed);
     }
 
     /// Holds the next request that contains `text`.
@@ -108,8 +120,8 @@ impl Drop for Proxy {
     }
 }
 
-async fn relay(client: TcpStream, server_port: u16, state: Arc<State>) -> Option<()> {
-    let server = TcpStream::connect(("127.0.0.1", server_port)).await.ok()?;
+async fn relay(client: TcpStream, state: Arc<State>) -> Option<()> {
+    let server = TcpStream::connect(("127.0.0.1", state.server_port.load(Ordering::Relaxed))).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.into_split(), server.into_split());
