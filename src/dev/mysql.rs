@@ -83,8 +83,9 @@ async fn initialize(server: &Path, folder: &Path, data: &Path) -> anyhow::Result
         ),
         false => (server.to_owned(), &["--initialize-insecure"][..]),
     };
-    let mut command = command_on(&program, &unfinished);
-    command.args(options);
+    // MariaDB's script trips over a space in the path.
+    let mut command = command_on(&program, if is_mariadb(server) { Path::new("./data.new") } else { &unfinished });
+    command.current_dir(folder).args(options);
     let mut process = Process::spawn(command, &folder.join("setup.log"))?;
     if !process.exited().await?.success() {
         return Err(process.failure());

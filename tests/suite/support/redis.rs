@@ -104,7 +104,9 @@ impl Redis {
     }
 
     pub async fn wait_for(&self, node: usize, command: &str, text: &str) {
-        eventually(text, async || self.get::<String>(node, command).await.contains(text)).await;
+        // A failover closes the node's connections.
+        let port = self.nodes[node].port;
+        eventually(text, async || query::<String>(port, command).await.is_ok_and(|reply| reply.contains(text))).await;
     }
 
     pub async fn wipe(&self) {
