@@ -34,8 +34,10 @@ impl Carts {
             write.step = Some(Step::Rehearse);
             let rehearsed = self.apply(into, &write, Detail::VersionOnly).await?;
             if rehearsed.replayed || write.changes.is_empty() {
-                // An earlier attempt may have frozen the guest since we looked, or left its last step unacknowledged.
-                self.acknowledge(&self.read_settled(from).await?, None).await?;
+                // On a replay, an earlier attempt may have frozen the guest since we looked. Otherwise it is
+                // the very copy we found empty that has to stand, since it could be from a deposed primary.
+                let guest = if rehearsed.replayed { self.read_settled(from).await? } else { guest };
+                self.acknowledge(&guest, None).await?;
                 (write.step, write.changes) = (None, Vec::new());
                 return self.write(into, &write, detail).await;
             }

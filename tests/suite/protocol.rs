@@ -1,6 +1,6 @@
 //! Each rule of the protocol, shown by the trace that would lose a write without it.
 
-use crate::support::{Redis, Shop};
+use crate::support::{Proxy, Redis, Shop};
 
 const READ_LINES: &str = "attributes, quantity FROM cartback_items";
 const LOCK_ROWS: &str = "FOR UPDATE SKIP LOCKED";
@@ -142,6 +142,26 @@ async fn a_write_that_changes_nothing_on_an_outdated_copy_is_not_acknowledged() 
     other.remove("ada", "teapot").await.ok();
 
     assert_eq!(shop.db.lines("ada").await, "");
+}
+
+#[tokio::test]
+async fn a_merge_that_saw_an_outdated_empty_guest_is_not_acknowledged() {
+    let shop = Shop::on(Redis::standalone("").await, &[]).await;
+    let other_primary = Redis::standalone("").await;
+    let redis = Proxy::to(other_primary.nodes[0].port).await;
+    let other = shop.another_instance(&["--redis-url", &format!("redis://127.0.0.1:{}", redis.port)]).await;
+    other.cart("guest").await.ok();
+    shop.add("guest", "teapot", 1).await.ok();
+    let (login, mut rehearsal) = (other.keyed("login"), redis.hold_request(r#""step":"rehearse""#));
+
+    let (merged, ()) = tokio::join!(login.merge("ada", "guest", "sum"), async {
+        rehearsal.reached().await;
+        other_primary.expire("guest").await;
+        rehearsal.release();
+    });
+
+    merged.problem(503, "unavailable");
+    assert_eq!(login.merge("ada", "guest", "sum").await.lines(), "teapot=1");
 }
 
 #[tokio::test]
