@@ -30,17 +30,18 @@ pub async fn get_cart(carts: Data<Carts>, request: CartRequest) -> Reply {
     if request.already_has(cart.version) {
         return Ok(versioned(StatusCode::NOT_MODIFIED, cart.version).finish());
     }
-    Ok(reply::with_cart(versioned(StatusCode::OK, cart.version), &cached))
+    Ok(reply::with_cart(versioned(StatusCode::OK, cart.version), cached.json()))
 }
 
 pub async fn get_quantity(carts: Data<Carts>, request: CartRequest) -> Reply {
     let product_id = request.child_id("product_id")?;
     let cached = carts.read(&request.user, Some(&product_id)).await?;
-    let line = &cached.record.cart;
-    if request.already_has(line.version) {
-        return Ok(versioned(StatusCode::NOT_MODIFIED, line.version).finish());
+    let cart = &cached.record.cart;
+    if request.already_has(cart.version) {
+        return Ok(versioned(StatusCode::NOT_MODIFIED, cart.version).finish());
     }
-    Ok(versioned(StatusCode::OK, line.version).json(Quantity { product_id, quantity: line.total_quantity }))
+    Ok(versioned(StatusCode::OK, cart.version)
+        .json(Quantity { quantity: cart.quantity_of(&product_id).into(), product_id }))
 }
 
 pub async fn set_quantity(carts: Data<Carts>, request: CartRequest, Valid(body, _room): Valid<SetQuantity>) -> Reply {

@@ -2,10 +2,11 @@
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, HeaderValue};
+use actix_web::web::Bytes;
 use actix_web::{HttpResponse, HttpResponseBuilder};
 
 use crate::cart::Version;
-use crate::service::{Cached, Detail, Written};
+use crate::service::{Detail, Written};
 
 pub const REPLAYED: (&str, &str) = ("idempotent-replayed", "true");
 
@@ -16,8 +17,8 @@ pub fn versioned(status: StatusCode, version: Version) -> HttpResponseBuilder {
     response
 }
 
-pub fn with_cart(mut response: HttpResponseBuilder, cached: &Cached) -> HttpResponse {
-    response.insert_header((CONTENT_TYPE, HeaderValue::from_static("application/json"))).body(cached.json())
+pub fn with_cart(mut response: HttpResponseBuilder, json: Bytes) -> HttpResponse {
+    response.insert_header((CONTENT_TYPE, HeaderValue::from_static("application/json"))).body(json)
 }
 
 pub fn written(written: &Written, detail: Detail) -> HttpResponse {
@@ -27,7 +28,7 @@ pub fn written(written: &Written, detail: Detail) -> HttpResponse {
         response.insert_header(REPLAYED);
     }
     match detail {
-        Detail::Whole => with_cart(response, &written.cached),
+        Detail::Whole => with_cart(response, written.cached.record.cart.to_json().into()),
         Detail::VersionOnly => response.insert_header(("preference-applied", "return=minimal")).finish(),
     }
 }

@@ -1,22 +1,30 @@
 //! Recent carts, kept in this process so that Redis need not send them again.
 //!
 //! A copy is never served on its own authority. Every request still goes to Redis, and names the
-//! head of the copy we have. If that is the cart's head, Redis answers with what differs: nothing
-//! for a read, and the changed fields for a write. It is `If-None-Match`, one level down.
+//! head of the copy we have. Only if that is not the cart's head does Redis send the cart.
+//! It is `If-None-Match` and `If-Match`, one level down.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use quick_cache::Weighter;
 
 use super::Cached;
+use super::call::Clock;
 use crate::cart::UserId;
 
 const BUDGET_BYTES: u64 = 20 << 20;
 const TYPICAL_BYTES: u64 = 1500;
 
+/// A cart, and the clock of the Redis that held it.
+#[derive(Clone)]
+pub struct Seen {
+    pub cached: Arc<Cached>,
+    pub clock: Clock,
+}
+
 pub struct Copies {
-    copies: quick_cache::sync::Cache<UserId, (Arc<Cached>, Instant), BySize>,
+    copies: quick_cache::sync::Cache<UserId, Seen, BySize>,
     max_age: Duration,
 }
 
@@ -28,12 +36,17 @@ impl Copies {
         Self { copies, max_age: ttl / 4 }
     }
 
-    pub fn get(&self, user: &UserId) -> Option<Arc<Cached>> {
-        self.copies.get(user).filter(|(_, kept)| kept.elapsed() < self.max_age).map(|(copy, _)| copy)
+    pub fn get(&self, user: &UserId) -> Option<Seen> {
+        self.copies.get(user).filter(|copy| copy.clock.age() < self.max_age)
     }
 
-    pub fn keep(&self, cached: &Arc<Cached>) {
-        self.copies.insert(cached.record.cart.user_id.clone(), (cached.clone(), Instant::now()));
+    /// Part of a cart is not worth keeping, but does show that our copy is out of date.
+    pub fn keep(&self, cached: &Arc<Cached>, clock: Clock) {
+        let user = &cached.record.cart.user_id;
+        match cached.is_whole() {
+            true => self.copies.insert(user.clone(), Seen { cached: cached.clone(), clock }),
+            false => self.forget(user),
+        }
     }
 
     pub fn forget(&self, user: &UserId) {
@@ -44,8 +57,8 @@ impl Copies {
 #[derive(Clone)]
 struct BySize;
 
-impl Weighter<UserId, (Arc<Cached>, Instant)> for BySize {
-    fn weight(&self, _: &UserId, (copy, _): &(Arc<Cached>, Instant)) -> u64 {
-        copy.record.size() as u64
+impl Weighter<UserId, Seen> for BySize {
+    fn weight(&self, _: &UserId, copy: &Seen) -> u64 {
+        copy.cached.record.size() as u64
     }
 }

@@ -7,8 +7,9 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Cache;
+use super::call::Call;
 use super::keys::{SHARDS, Shard};
-use super::script::{self, Call};
+use super::script;
 use crate::cart::{UserId, Version};
 use crate::outage::Unavailable;
 
@@ -85,7 +86,8 @@ impl Cache {
     pub async fn dirty_now(&self) -> Result<DirtyCursor, Unavailable> {
         // Each shard is timed by its own primary's clock.
         let answers = self.runner.run(&script::BACKLOG, "{}", &Call::on_every_shard()).await;
-        let began = answers.into_iter().map(|answer| answer.map(|reply| reply.now)).collect::<Result<_, _>>()?;
+        let began =
+            answers.into_iter().map(|answer| answer.map(|reply| reply.clock.micros)).collect::<Result<_, _>>()?;
         Ok(DirtyCursor { began, left_dirty: [0; SHARDS] })
     }
 

@@ -8,12 +8,15 @@
 //!
 //! Neither ids nor JSON hold a tab or a line break, so scripts join fields with them unescaped.
 
-use std::sync::OnceLock;
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
 
+use arrayvec::ArrayString;
 use bytes::Bytes;
 
 use super::Epoch;
-use crate::cart::{Attributes, Cart, Line, Load, Markers, ProductId, Record, Timestamp, UserId};
+use super::call::Arguments;
+use crate::cart::{Attributes, Cart, Difference, Line, LineName, Load, Markers, ProductId, Record, Timestamp, UserId};
 use crate::outage::Unavailable;
 
 /// A cart as Redis holds it.
@@ -22,41 +25,41 @@ pub struct Cached {
     pub record: Record,
     pub load: Load,
     pub epoch: Epoch,
-    pub(super) head: Box<str>,
-    /// False if the caller asked for only the version, or only one line.
-    pub(super) whole: bool,
+    pub(super) head: ArrayString<64>,
+    /// How many of the cart's lines were not read, because the caller had no need of them.
+    pub(super) unseen_lines: usize,
     json: OnceLock<Bytes>,
 }
 
 impl Cached {
     /// `None` if `head` is not one.
-    pub(super) fn new(head: &str, user: UserId, lines: Vec<Line>, markers: Markers, whole: bool) -> Option<Self> {
+    pub(super) fn new(head: &str, user: UserId, lines: Vec<Line>, markers: Markers) -> Option<Self> {
         let mut words = head.split(' ');
         Some(Self {
             epoch: Epoch::parse(words.next()?)?,
             load: Load { token: u64::from_str_radix(words.next()?, 16).ok()?, base: words.next()?.parse().ok()? },
             record: Record { cart: Cart::new(user, words.next()?.parse().ok()?, lines), markers },
-            head: head.into(),
-            whole,
+            head: head.try_into().ok()?,
+            unseen_lines: 0,
             json: OnceLock::new(),
         })
     }
 
+    /// A later version of the same load.
+    pub(super) fn followed_by(&self, record: Record) -> Self {
+        let mut head = self.head;
+        head.truncate(head.trim_end_matches(|digit| digit != ' ').len());
+        head.push_str(itoa::Buffer::new().format(record.cart.version));
+        Self { record, head, json: OnceLock::new(), ..*self }
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.unseen_lines == 0
+    }
+
     /// The cart as JSON, which is rendered once however often this copy is served.
     pub fn json(&self) -> Bytes {
-        let render = || {
-            let mut json = Vec::with_capacity(96 + 80 * self.record.cart.lines.len());
-            serde_json::to_writer(&mut json, &self.record.cart).expect("plain data");
-            json.into()
-        };
-        self.json.get_or_init(render).clone()
-    }
-}
-
-pub fn line_field(product: &ProductId, attributes: Option<&Attributes>) -> String {
-    match attributes {
-        None => [":", product.as_ref()].concat(),
-        Some(attributes) => [":", product.as_ref(), "\t", attributes.as_json()].concat(),
+        self.json.get_or_init(|| self.record.cart.to_json().into()).clone()
     }
 }
 
@@ -69,77 +72,117 @@ pub fn new_head(Load { token, base }: Load) -> String {
     format!("{token:016x} {base:016} {base}")
 }
 
-/// The names and values of every field but `head`, end to end.
-pub fn encode(Record { cart, markers }: &Record) -> Vec<String> {
-    let named = [
-        ("orders", (markers.orders > 0).then(|| markers.orders.to_string())),
-        ("erased", markers.erased.map(|orders| orders.to_string())),
-        ("winner", markers.winner.as_ref().map(to_json)),
-        ("keys", markers.keys.clone()),
-        ("merges", markers.merges.clone()),
-        ("moving", markers.moving.as_ref().map(to_json)),
-    ];
-    let named = named.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
-    let lines = cart.lines.iter().map(|line| {
-        let value = format!("{} {}", line.quantity, line.added_at.micros());
-        [line_field(&line.product_id, line.attributes.as_ref()), value]
-    });
-    named.chain(lines).flatten().collect()
+/// The fields that hold the head, the markers and these lines.
+pub fn fields_for<'a>(lines: impl Iterator<Item = LineName<'a>>) -> Vec<String> {
+    let mut fields: Vec<_> = lines.map(|name| line_field(name).concat()).collect();
+    fields.sort_unstable();
+    fields.dedup();
+    fields.push("head".into());
+    fields.extend(marker_fields(&Markers::default()).map(|(field, _)| field.into()));
+    fields
 }
 
-/// Reads fields and values, one to a line. `None` if the key is absent or holds only a lease.
-pub fn decode(user: &UserId, text: &str, whole: bool) -> Result<Option<Cached>, Unavailable> {
-    if text.is_empty() || text.starts_with("lease\n") {
-        return Ok(None);
+pub fn line_field((product, attributes): LineName<'_>) -> [&str; 4] {
+    [":", product, if attributes.is_empty() { "" } else { "\t" }, attributes]
+}
+
+fn marker_fields(markers: &Markers) -> [(&'static str, Option<Cow<'_, str>>); 6] {
+    [
+        ("orders", (markers.orders > 0).then(|| markers.orders.to_string().into())),
+        ("erased", markers.erased.map(|orders| orders.to_string().into())),
+        ("winner", markers.winner.as_ref().map(|winner| to_json(winner).into())),
+        ("keys", markers.keys.as_deref().map(Cow::from)),
+        ("merges", markers.merges.as_deref().map(Cow::from)),
+        ("moving", markers.moving.as_ref().map(|offer| to_json(offer).into())),
+    ]
+}
+
+/// The changes that turn one hash into another.
+#[derive(Default)]
+pub struct Edit {
+    /// Fields and values.
+    pub set: Arguments,
+    pub remove: Vec<String>,
+}
+
+impl Edit {
+    /// Sets every field but `head`.
+    pub fn creating(Record { cart, markers }: &Record) -> Self {
+        let mut edit = Self::default();
+        edit.change_markers(&Markers::default(), markers);
+        cart.lines.iter().for_each(|line| edit.set_line(line));
+        edit
     }
-    decode_over(user, None, text, whole).map(Some)
+
+    pub fn between(before: &Cached, after: &Cached) -> Self {
+        let mut edit = Self { set: Arguments::with_capacity(4), ..Self::default() };
+        if before.head != after.head {
+            edit.set(&["head"], &[&after.head]);
+        }
+        edit.change_markers(&before.record.markers, &after.record.markers);
+        let (before, after) = (&before.record.cart.lines, &after.record.cart.lines);
+        let lines = Difference::between(before, after, |line| (line.added_at, line.quantity));
+        lines.written.into_iter().for_each(|line| edit.set_line(line));
+        edit.remove.extend(lines.removed.into_iter().map(|line| line_field(line.name()).concat()));
+        edit
+    }
+
+    fn change_markers(&mut self, before: &Markers, after: &Markers) {
+        if before == after {
+            return;
+        }
+        for ((field, was), (_, value)) in marker_fields(before).into_iter().zip(marker_fields(after)) {
+            match value {
+                _ if value == was => {}
+                Some(value) => self.set(&[field], &[&value]),
+                None => self.remove.push(field.into()),
+            }
+        }
+    }
+
+    fn set_line(&mut self, line: &Line) {
+        let (mut quantity, mut added_at) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let value = [quantity.format(line.quantity), " ", added_at.format(line.added_at.micros())];
+        self.set(&line_field(line.name()), &value);
+    }
+
+    fn set(&mut self, field: &[&str], value: &[&str]) {
+        self.set.push(field);
+        self.set.push(value);
+    }
 }
 
-/// With `before`, the text holds only the fields that differ from it. An empty value is a removal.
-pub fn decode_over(user: &UserId, before: Option<&Record>, text: &str, whole: bool) -> Result<Cached, Unavailable> {
-    decode_fields(user, before, text, whole)
-        .ok_or_else(|| Unavailable::redis("a cached cart is not in the expected layout"))
+/// Reads what `shared.describe` makes of a cart. `None` if the text is empty.
+pub fn decode(user: &UserId, text: &str) -> Result<Option<Arc<Cached>>, Unavailable> {
+    let Some((count, fields)) = text.split_once('\n') else { return Ok(None) };
+    let cached = count.parse().ok().and_then(|count| decode_fields(user, count, fields));
+    Ok(Some(Arc::new(cached.ok_or_else(|| Unavailable::redis("a cached cart is not in the expected layout"))?)))
 }
 
-fn decode_fields(user: &UserId, before: Option<&Record>, text: &str, whole: bool) -> Option<Cached> {
-    let mut markers = before.map(|record| record.markers.clone()).unwrap_or_default();
-    let kept = before.map_or(&[][..], |record| &record.cart.lines);
-    let mut lines = Vec::with_capacity(kept.len() + text.len() / 40);
-    let (mut head, mut changed) = (None, Vec::new());
+fn decode_fields(user: &UserId, mut unread: usize, text: &str) -> Option<Cached> {
+    let (mut head, mut lines, mut markers) =
+        (None, Vec::with_capacity(unread.min(text.len() / 20)), Markers::default());
     let mut parts = text.split('\n');
     while let Some(field) = parts.next() {
-        let value = Some(parts.next()?).filter(|value| !value.is_empty());
-        if let Some(name) = field.strip_prefix(':') {
-            let name = name.split_once('\t').unwrap_or((name, ""));
-            changed.extend(before.and(Some(name)));
-            if let Some(value) = value {
-                lines.push(decode_line(name, value)?);
-            }
-            continue;
-        }
+        let value = parts.next()?;
+        unread = unread.checked_sub(1)?;
         match field {
-            "head" => head = value,
-            "orders" => markers.orders = value?.parse().ok()?,
-            "erased" => markers.erased = Some(value?.parse().ok()?),
-            "winner" => markers.winner = serde_json::from_str(value.unwrap_or("null")).ok()?,
-            "keys" => markers.keys = value.map(String::from),
-            "merges" => markers.merges = value.map(String::from),
-            "moving" => markers.moving = serde_json::from_str(value.unwrap_or("null")).ok()?,
-            _ => return None,
+            "head" => head = Some(value),
+            "orders" => markers.orders = value.parse().ok()?,
+            "erased" => markers.erased = Some(value.parse().ok()?),
+            "winner" => markers.winner = serde_json::from_str(value).ok()?,
+            "keys" => markers.keys = Some(value.into()),
+            "merges" => markers.merges = Some(value.into()),
+            "moving" => markers.moving = serde_json::from_str(value).ok()?,
+            _ => lines.push(decode_line(field.strip_prefix(':')?, value)?),
         }
     }
-    changed.sort_unstable();
-    let is_unchanged = |line: &&Line| {
-        let name = (line.product_id.as_ref(), line.attributes.as_ref().map_or("", Attributes::as_json));
-        changed.binary_search(&name).is_err()
-    };
-    lines.extend(kept.iter().filter(is_unchanged).cloned());
-
-    Cached::new(head?, user.clone(), lines, markers, whole)
+    Some(Cached { unseen_lines: unread, ..Cached::new(head?, user.clone(), lines, markers)? })
 }
 
-fn decode_line((product, attributes): (&str, &str), value: &str) -> Option<Line> {
-    let (quantity, added_at) = value.split_once(' ')?;
+fn decode_line(name: &str, value: &str) -> Option<Line> {
+    let ((product, attributes), (quantity, added_at)) =
+        (name.split_once('\t').unwrap_or((name, "")), value.split_once(' ')?);
     Some(Line {
         product_id: ProductId::stored(product),
         quantity: quantity.parse().ok()?,

@@ -40,6 +40,8 @@ fn crc(text: &str) -> u16 {
 pub enum Key {
     /// A hash for each user. See `hash.rs`.
     Cart,
+    /// A cart, and the one instance that may write it next, having lost a race for it.
+    Turn,
     /// Users whose carts MySQL does not have yet, scored by since when.
     Dirty,
     /// Dirty users that flushers leave alone, scored by until when.
@@ -66,6 +68,7 @@ impl Keys {
         name.clone_from(&self.shards[shard.0]);
         match key {
             Key::Cart => name.extend(["cart:", user.map_or("", UserId::as_ref)]),
+            Key::Turn => name.push_str("turn"),
             Key::Dirty => name.push_str("dirty"),
             Key::Claims => name.push_str("claims"),
             Key::Failures => name.push_str("failures"),
@@ -78,6 +81,6 @@ impl Keys {
     }
 
     pub fn user_of(cart_key: &str) -> Option<UserId> {
-        cart_key.split_once("}:cart:").map(|(_, user)| UserId::stored(user))
+        cart_key.split_once("}:")?.1.strip_prefix("cart:").map(UserId::stored)
     }
 }

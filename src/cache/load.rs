@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::json;
 
-use super::script::{self, Call};
+use super::call::{Arguments, Call, Reply};
+use super::hash::Edit;
+use super::script;
 use super::{Cache, Cached, hash};
 use crate::cart::{Load, Record, UserId};
 use crate::outage::Unavailable;
@@ -30,14 +31,6 @@ pub enum Lease {
     Fenced,
 }
 
-#[derive(Serialize)]
-struct Install<'a> {
-    user: &'a UserId,
-    lease: &'a str,
-    head: String,
-    fields: Vec<String>,
-}
-
 impl Cache {
     pub async fn lease(&self, users: &[UserId]) -> Vec<Result<Lease, Unavailable>> {
         let settings = json!({"lease": format!("{:016x}", rand::random::<u64>()), "lease_ms": LEASE.as_millis()});
@@ -56,16 +49,21 @@ impl Cache {
         let call = |(lease, record): &(&str, Record)| {
             let user = &record.cart.user_id;
             let head = hash::new_head(Load { token: rand::random(), base: record.cart.version });
-            Call::on_cart(user, hash::to_json(&Install { user, lease, head, fields: hash::encode(record) }))
+            let mut arguments = Arguments::default();
+            for argument in [lease, user.as_ref(), &head] {
+                arguments.push(&[argument]);
+            }
+            arguments.push_counted(&Edit::creating(record).set);
+            Call::on_cart(user, arguments)
         };
         let calls: Vec<_> = leased.iter().map(call).collect();
         let answers = self.runner.run(&script::INSTALL, &self.ttl_settings(), &calls).await;
-        let installed = |record: Record, head: &str| {
-            let cached = Arc::new(Cached::new(head, record.cart.user_id, record.cart.lines, record.markers, true)?);
-            self.copies.keep(&cached);
+        let installed = |Record { cart, markers }, Reply { text: head, clock, .. }| {
+            let cached = Arc::new(Cached::new(&head, cart.user_id, cart.lines, markers)?);
+            self.copies.keep(&cached, clock);
             Some(cached)
         };
-        leased.into_iter().zip(answers).map(|((_, record), answer)| Ok(installed(record, &answer?.text))).collect()
+        leased.into_iter().zip(answers).map(|((_, record), answer)| Ok(installed(record, answer?))).collect()
     }
 
     /// Evicts the clean carts among these, and lifts their fences.

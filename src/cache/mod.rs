@@ -1,5 +1,6 @@
-//! All of Redis. The rules that must be atomic are the scripts in `lua/`.
+//! All of Redis. The steps that must be atomic are the scripts in `lua/`.
 
+mod call;
 mod copies;
 mod dirty;
 mod durability;
@@ -8,12 +9,14 @@ mod info;
 mod keys;
 mod link;
 mod load;
+mod plan;
 mod primaries;
 mod read;
 mod script;
 mod turns;
 mod url;
 mod write;
+mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,11 +33,14 @@ pub use self::read::Found;
 pub use self::url::RedisUrl;
 pub use self::write::{Detail, Outcome, Written};
 
+use self::call::{Call, Reply};
 use self::copies::Copies;
 use self::keys::{Keys, Shard};
 use self::primaries::Primaries;
-use self::script::{Call, Reply, Runner};
+use self::script::Runner;
 use self::turns::Turns;
+use self::write::Writes;
+use self::writer::Writer;
 use crate::batcher::Batcher;
 use crate::cart::Limits;
 use crate::outage::Unavailable;
@@ -53,8 +59,8 @@ impl Epoch {
 pub struct Cache {
     runner: Arc<Runner>,
     copies: Arc<Copies>,
-    reads: Batcher<Call, Reply>,
-    writes: Batcher<Call, Reply>,
+    reads: Arc<Batcher<Call, Reply>>,
+    writes: Arc<Writes>,
     turns: Turns,
     ttl: Duration,
     limits: Limits,
@@ -66,7 +72,7 @@ impl Cache {
         let (runner, turns) = (Arc::new(Runner::new(primaries, Keys::new(prefix))), Turns::default());
         let cache = Self {
             reads: read::batcher(runner.clone(), ttl, turns.clone()),
-            writes: write::batcher(runner.clone(), limits, turns.clone()),
+            writes: Writes::new(),
             copies: Arc::new(Copies::new(ttl)),
             runner,
             turns,
@@ -81,13 +87,14 @@ impl Cache {
             "Redis holds carts in layout {layout}, and this release knows only layout {}: upgrade cartback",
             keys::LAYOUT
         );
+        let Self { runner, copies, writes: queue, turns, .. } = cache.clone();
+        Writer { queue, runner: runner.with_own_link(), copies, limits, turns }.spawn()?;
         Ok(cache)
     }
 
     /// The same cache, whose reads have a connection on the calling thread's runtime.
-    /// Writes stay in one queue: each batch costs Redis an fsync, so fewer and larger is faster.
     pub fn for_this_thread(&self) -> Self {
-        let runner = Arc::new(Runner::new(self.runner.primaries.clone(), self.runner.keys.clone()));
+        let runner = Arc::new(self.runner.with_own_link());
         Self { reads: read::batcher(runner, self.ttl, self.turns.clone()), ..self.clone() }
     }
 

@@ -7,10 +7,11 @@ use deadpool_redis::redis::cmd;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::Cache;
+use super::call::{Call, Reply};
 use super::hash::{self, Cached};
 use super::keys::Keys;
 use super::load::UNSETTLED;
-use super::script::{self, Call, Reply, Runner};
+use super::script::{self, Runner};
 use super::turns::Turns;
 use crate::batcher::Batcher;
 use crate::cart::{ProductId, UserId, Version};
@@ -32,7 +33,7 @@ impl Found {
     pub fn if_whole(cached: &Arc<Cached>, before: Option<&Arc<Cached>>) -> Option<Self> {
         let cart = &cached.record.cart;
         let (user, before) = (cart.user_id.clone(), before.cloned());
-        cached.whole.then(|| Self { user, cached: Some(cached.clone()), before, read_at: cart.version })
+        cached.is_whole().then(|| Self { user, cached: Some(cached.clone()), before, read_at: cart.version })
     }
 
     pub fn version(&self) -> Version {
@@ -40,7 +41,7 @@ impl Found {
     }
 }
 
-pub fn batcher(runner: Arc<Runner>, ttl: Duration, turns: Turns) -> Batcher<Call, Reply> {
+pub fn batcher(runner: Arc<Runner>, ttl: Duration, turns: Turns) -> Arc<Batcher<Call, Reply>> {
     let renewing: Arc<str> = format!(r#"{{"ttl_ms":{}}}"#, ttl.as_millis()).into();
     Batcher::spawn(move |calls: Vec<Call>| {
         let (runner, renewing, reading) = (runner.clone(), renewing.clone(), turns.start_reading());
@@ -54,50 +55,53 @@ pub fn batcher(runner: Arc<Runner>, ttl: Duration, turns: Turns) -> Batcher<Call
 }
 
 impl Cache {
-    /// The cart, if Redis holds a copy that may be served. With `only`, just its version and that line.
+    /// The cart, if Redis holds a copy that may be served. With `only`, perhaps just its version and that line.
     pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Option<Arc<Cached>>, Unavailable> {
-        let (cached, reply) = match only {
-            None => self.read_whole(user).await?,
-            Some(product) => {
-                let reply = self.reads.submit(Call::on_cart(user, hash::line_field(product, None))).await?;
-                (hash::decode(user, &reply.text, false)?.map(Arc::new), reply)
-            }
-        };
+        let (cached, reply) = self.read_any_epoch(user, only).await?;
         Ok(cached.filter(|cached| cached.epoch == reply.epoch))
     }
 
     pub async fn find(&self, user: &UserId) -> Result<Found, Unavailable> {
-        let (cached, reply) = self.read_whole(user).await?;
-        Ok(Found { user: user.clone(), cached, before: None, read_at: reply.now })
+        let (cached, reply) = self.read_any_epoch(user, None).await?;
+        Ok(Found { user: user.clone(), cached, before: None, read_at: reply.clock.micros })
     }
 
     /// Finds as many of the carts as fit in one round trip. The others are `None`.
     pub async fn find_some(&self, users: &[UserId]) -> Vec<Option<Result<Found, Unavailable>>> {
-        let (calls, copies): (Vec<_>, Vec<_>) = users.iter().map(|user| self.ask_for(user)).unzip();
+        let (calls, copies): (Vec<_>, Vec<_>) = users.iter().map(|user| self.ask_for(user, None)).unzip();
         let mut answers = vec![None; calls.len()];
         self.runner.run_some(&script::READ, "{}", &calls, &mut answers).await;
         let found = |user: &UserId, copy, reply: Reply| {
-            let cached = if reply.text == "same" { copy } else { hash::decode(user, &reply.text, true)?.map(Arc::new) };
-            Ok(Found { user: user.clone(), cached, before: None, read_at: reply.now })
+            let cached = if reply.text == "same" { copy } else { hash::decode(user, &reply.text)? };
+            Ok(Found { user: user.clone(), cached, before: None, read_at: reply.clock.micros })
         };
         let answers = users.iter().zip(copies).zip(answers);
         answers.map(|((user, copy), answer)| Some(answer?.and_then(|reply| found(user, copy, reply)))).collect()
     }
 
-    async fn read_whole(&self, user: &UserId) -> Result<(Option<Arc<Cached>>, Reply), Unavailable> {
-        let (call, copy) = self.ask_for(user);
+    async fn read_any_epoch(
+        &self,
+        user: &UserId,
+        only: Option<&ProductId>,
+    ) -> Result<(Option<Arc<Cached>>, Reply), Unavailable> {
+        let (call, copy) = self.ask_for(user, only);
         let reply = self.reads.submit(call).await?;
         if reply.text == "same" {
             return Ok((copy, reply));
         }
-        let cached = hash::decode(user, &reply.text, true)?.map(Arc::new);
-        Ok((cached.inspect(|cached| self.copies.keep(cached)), reply))
+        let cached = hash::decode(user, &reply.text)?;
+        Ok((cached.inspect(|cached| self.copies.keep(cached, reply.clock)), reply))
     }
 
-    /// The call for a whole cart, and the copy that the answer "same" stands for.
-    fn ask_for(&self, user: &UserId) -> (Call, Option<Arc<Cached>>) {
-        let copy = self.copies.get(user);
-        (Call::on_cart(user, copy.as_ref().map_or("", |copy| &copy.head)), copy)
+    /// The call for a cart, and the copy that the answer "same" stands for.
+    fn ask_for(&self, user: &UserId, only: Option<&ProductId>) -> (Call, Option<Arc<Cached>>) {
+        let copy = self.copies.get(user).map(|copy| copy.cached);
+        let mut argument = copy.as_ref().map_or("", |copy| &copy.head).to_owned();
+        if let Some(product) = only {
+            argument.push('\t');
+            argument.extend(hash::line_field((product.as_ref(), "")));
+        }
+        (Call::on_cart(user, argument), copy)
     }
 
     /// The version of each cached cart, of whatever epoch; 0 for the others.

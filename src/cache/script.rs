@@ -6,12 +6,12 @@ use deadpool_redis::redis::{self, Cmd, ErrorKind, RedisResult, ServerErrorKind, 
 use futures_util::future::join_all;
 
 use super::Epoch;
-use super::keys::{Key, Keys, Shard};
+use super::call::{Answer, Call, Clock, Reply};
+use super::keys::{Key, Keys};
 use super::link::Link;
 use super::primaries::Primaries;
 use super::url::{Address, Topology};
 use crate::batcher::take_until_full;
-use crate::cart::UserId;
 use crate::outage::Unavailable;
 
 /// An invocation takes no more calls once their arguments are this large.
@@ -23,27 +23,22 @@ pub struct Script {
     keys: &'static [Key],
 }
 
-/// Redis has no `require`, so each script is given one, with the modules it names.
+/// Redis has no `require`, so each script is given one, which knows `shared.lua`.
 macro_rules! script {
-    ($name:ident, $file:literal, $flags:literal, [$($key:ident),+] $(, $module:literal)*) => {
+    ($name:ident, $file:literal, $flags:literal, [$($key:ident),+]) => {
         pub static $name: LazyLock<Script> = LazyLock::new(|| {
             let source = concat!(
-                "#!lua", $flags, "\nlocal modules = {}\nlocal function require(name) return modules[name] end\n",
-                script!(@module "shared"),
-                $(script!(@module $module),)*
+                "#!lua", $flags, "\nlocal function require()\n", include_str!("lua/shared.lua"), "end\n",
                 include_str!(concat!("lua/", $file, ".lua")),
             );
             Script { source, sha: redis::Script::new(source).get_hash().to_owned(), keys: &[$(Key::$key),+] }
         });
     };
-    (@module $module:literal) => {
-        concat!("modules.", $module, " = (function()\n", include_str!(concat!("lua/", $module, ".lua")), "end)()\n")
-    };
 }
 
 // A full Redis refuses the scripts that take in more, and must still run those that drain it.
 // None is flagged `no-writes`, so a demoted primary refuses them all.
-script!(WRITE, "write", "", [Cart, Dirty], "lines");
+script!(WRITE, "write", "", [Cart, Dirty, Turn]);
 script!(LEASE, "lease", "", [Cart, Dirty]);
 script!(INSTALL, "install", "", [Cart, Dirty]);
 script!(READ, "read", " flags=allow-oom", [Cart]);
@@ -56,42 +51,6 @@ script!(BACKLOG, "backlog", " flags=allow-oom", [Dirty, Failures]);
 script!(EVICT, "evict", " flags=allow-oom", [Cart, Dirty]);
 script!(LAYOUT, "layout", " flags=allow-oom", [Layout]);
 
-/// One cart's or one shard's part in a batch.
-pub struct Call {
-    shard: Shard,
-    user: Option<UserId>,
-    argument: String,
-}
-
-impl Call {
-    pub fn on_cart(user: &UserId, argument: impl Into<String>) -> Self {
-        Self { shard: Shard::of(user), user: Some(user.clone()), argument: argument.into() }
-    }
-
-    /// A call for each user, whose argument is the user's id.
-    pub fn naming(users: &[UserId]) -> Vec<Self> {
-        users.iter().map(|user| Self::on_cart(user, user.as_ref())).collect()
-    }
-
-    pub fn on_shard(shard: Shard, argument: impl Into<String>) -> Self {
-        Self { shard, user: None, argument: argument.into() }
-    }
-
-    pub fn on_every_shard() -> Vec<Self> {
-        Shard::all().map(|shard| Self::on_shard(shard, "")).collect()
-    }
-}
-
-#[derive(Clone)]
-pub struct Reply {
-    pub epoch: Epoch,
-    /// Redis's clock, in µs.
-    pub now: u64,
-    pub text: String,
-}
-
-pub type Answer = Result<Reply, Unavailable>;
-
 pub struct Runner {
     pub primaries: Arc<Primaries>,
     pub keys: Keys,
@@ -101,6 +60,11 @@ pub struct Runner {
 impl Runner {
     pub fn new(primaries: Arc<Primaries>, keys: Keys) -> Self {
         Self { link: Link::new(primaries.url.clone()), primaries, keys }
+    }
+
+    /// A connection belongs to the runtime that first uses it.
+    pub fn with_own_link(&self) -> Self {
+        Self::new(self.primaries.clone(), self.keys.clone())
     }
 
     /// Answers every call, in order.
@@ -123,7 +87,7 @@ impl Runner {
 
         let invocations = waiting.chunk_by(|a, b| group_of(a) == group_of(b)).map(|group| {
             let batch =
-                take_until_full(group.iter().map(|&call| &calls[call]), ARGUMENT_BYTES, |call| call.argument.len());
+                take_until_full(group.iter().map(|&call| &calls[call]), ARGUMENT_BYTES, |call| call.arguments.bytes());
             let command = self.command(script, settings, &batch);
             let primary = &routes[batch[0].shard.index()];
             async move { (group, self.invoke(primary, script, &command).await) }
@@ -138,7 +102,7 @@ impl Runner {
 
     fn command(&self, script: &Script, settings: &str, batch: &[&Call]) -> Cmd {
         let key_count = batch.len() * script.keys.len();
-        let mut command = Cmd::with_capacity(key_count + batch.len() + 4, 128 + key_count * 96);
+        let mut command = Cmd::with_capacity(4 * key_count + 4, 128 + key_count * 128);
         command.arg("EVALSHA").arg(&script.sha).arg(key_count);
         let mut name = String::new();
         for call in batch {
@@ -148,8 +112,8 @@ impl Runner {
             }
         }
         command.arg(settings);
-        for call in batch {
-            command.arg(&call.argument);
+        for argument in batch.iter().flat_map(|call| call.arguments.iter()) {
+            command.arg(argument);
         }
         command
     }
@@ -184,6 +148,6 @@ fn replies(values: Value) -> Option<Vec<Reply>> {
     let text = |value| redis::from_redis_value::<String>(value).ok();
     let mut values = values.into_sequence().ok()?.into_iter();
     let epoch = Epoch::parse(&text(values.next()?)?)?;
-    let now = redis::from_redis_value(values.next()?).ok()?;
-    values.map(|value| Some(Reply { epoch, now, text: text(value)? })).collect()
+    let clock = Clock::showing(redis::from_redis_value(values.next()?).ok()?);
+    values.map(|value| Some(Reply { epoch, clock, text: text(value)? })).collect()
 }

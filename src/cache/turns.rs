@@ -29,7 +29,7 @@ impl Turns {
         Reading(self.clone())
     }
 
-    pub async fn let_reads_go(self) {
+    pub async fn let_reads_go(&self) {
         let mut reads = self.0.subscribe();
         let enough = reads.borrow().finished + READ_ROUNDS;
         let _ = reads.wait_for(|reads| reads.in_flight == 0 || reads.finished >= enough).await;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserializer, Serialize};
@@ -13,14 +14,14 @@ const MAX_PAIRS: usize = 20;
 const MAX_BYTES: usize = 2048;
 
 /// Up to 20 pairs of strings, 2 KiB in all. Their order does not matter.
-// Held as JSON with sorted names, so equal attributes are equal text. Never empty.
+// Held as JSON with sorted names, so equal attributes are equal text. Never empty. Every version of a cart shares it.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[schema(value_type = BTreeMap<String, String>, example = json!({"engraving": "A"}))]
-pub struct Attributes(Box<RawValue>);
+pub struct Attributes(Arc<RawValue>);
 
 impl Attributes {
     pub fn stored(json: String) -> serde_json::Result<Self> {
-        RawValue::from_string(json).map(Self)
+        Ok(Self(RawValue::from_string(json)?.into()))
     }
 
     /// Reads attributes from a request, where `{}` and `null` mean none.
@@ -78,6 +79,6 @@ impl<'de> Visitor<'de> for Pairs {
             return Ok(None);
         }
         let json = serde_json::value::to_raw_value(&pairs).map_err(Error::custom)?;
-        Ok(Some(Attributes(json)))
+        Ok(Some(Attributes(json.into())))
     }
 }

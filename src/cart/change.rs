@@ -1,8 +1,8 @@
-//! What a write asks for. The rules that apply it are in `cache/lua/`, and only there.
+//! What a write asks for. `rules.rs` applies it.
 
 use serde::Serialize;
 
-use super::{Attributes, CheckoutStatus, Conditions, Line, Move, ProductId, Version, Winner};
+use super::{Attributes, CheckoutStatus, Conditions, Line, LineName, Move, ProductId, Version, Winner, line_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +27,10 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn name(&self) -> LineName<'_> {
+        line_name(&self.product_id, self.attributes.as_ref())
+    }
+
     /// The same operation for each of `lines`, with that line's quantity.
     pub fn for_each(op: Op, lines: &[Line]) -> Vec<Self> {
         let change = |line: &Line| Self {
@@ -47,6 +51,12 @@ pub struct Write {
     pub replace: bool,
     pub step: Option<Step>,
     pub conditions: Conditions,
+}
+
+impl Write {
+    pub fn removes_unnamed_lines(&self) -> bool {
+        self.replace || matches!(self.step, Some(Step::Settle { absorbed: true, .. }))
+    }
 }
 
 /// The part a write plays in a merge, an order or an erasure.

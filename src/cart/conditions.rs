@@ -5,14 +5,14 @@ use sha2::{Digest, Sha256};
 
 use super::Version;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
     pub precondition: Precondition,
     pub key: Option<KeyedRequest>,
 }
 
 /// The versions at which a request may go ahead.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Precondition {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub one_of: Option<Vec<Version>>,
@@ -21,6 +21,11 @@ pub struct Precondition {
 }
 
 impl Precondition {
+    pub fn allows(&self, version: Version) -> bool {
+        self.one_of.as_ref().is_none_or(|allowed| allowed.contains(&version))
+            && self.none_of.as_ref().is_none_or(|barred| !barred.contains(&version))
+    }
+
     /// Narrows this to `version` alone, if it allowed it.
     pub fn require(&mut self, version: Version) {
         self.one_of.get_or_insert_with(|| vec![version]).retain(|&allowed| allowed == version);
@@ -56,7 +61,7 @@ fn digest(bytes: &[u8]) -> u64 {
 }
 
 /// 16 hex digits for the key, then 8 for the request. Carts store these, so the form is fixed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyedRequest(String);
 
 impl AsRef<str> for KeyedRequest {

@@ -3,10 +3,11 @@
 //! Saving and cleaning are separate queues, so MySQL takes the next batch while Redis
 //! confirms the last.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{Flusher, Saved, back_off};
-use crate::batcher::Batcher;
+use crate::batcher::{Batcher, once_for_each};
 use crate::cache::{Cache, Cached, Flushed, Found};
 use crate::cart::UserId;
 use crate::outage::Unavailable;
@@ -15,8 +16,8 @@ use crate::store::StoreError;
 #[derive(Clone)]
 pub struct Committer {
     cache: Cache,
-    saves: Batcher<Found, Saved>,
-    cleans: Batcher<Flushed, bool>,
+    saves: Arc<Batcher<Found, Saved>>,
+    cleans: Arc<Batcher<Flushed, bool>>,
 }
 
 impl Committer {
@@ -24,17 +25,11 @@ impl Committer {
         let (cache, cleaner) = (flusher.cache.clone(), flusher.cache.clone());
         let saves = Batcher::spawn(move |batch: Vec<Found>| {
             let flusher = flusher.clone();
-            async move {
-                // A cart's newest copy stands for all its waiters.
-                let mut newest = batch.clone();
-                newest.sort_unstable_by(|a, b| a.user.cmp(&b.user).then(b.version().cmp(&a.version())));
-                newest.dedup_by(|older, newer| older.user == newer.user);
-                let saved = flusher.save(&newest).await;
-                batch
-                    .iter()
-                    .map(|found| Ok(saved[newest.partition_point(|other| other.user < found.user)].clone()))
-                    .collect()
-            }
+            // A cart's newest copy stands for all its waiters.
+            let by_user_then_newest = |found: &Found| (found.user.clone(), Reverse(found.version()));
+            once_for_each(batch, by_user_then_newest, async move |newest| {
+                flusher.save(&newest).await.into_iter().map(Ok).collect()
+            })
         });
         let cleans = Batcher::spawn(move |flushed: Vec<Flushed>| {
             let cache = cleaner.clone();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Carts;
-use crate::batcher::Batcher;
+use crate::batcher::{Batcher, once_for_each};
 use crate::cache::{Cache, Cached, Lease};
 use crate::cart::{ProductId, UserId};
 use crate::metrics::METRICS;
@@ -15,19 +15,13 @@ const FENCE_POLL: Duration = Duration::from_millis(20);
 
 /// One batch at a time, so misses on one cart share a read, or find it cached by their turn.
 #[derive(Clone)]
-pub struct Loader(Batcher<UserId, Lease>);
+pub struct Loader(Arc<Batcher<UserId, Lease>>);
 
 impl Loader {
     pub fn spawn(cache: Cache, store: Store) -> Self {
         Self(Batcher::spawn(move |users: Vec<UserId>| {
             let (cache, store) = (cache.clone(), store.clone());
-            async move {
-                let mut distinct = users.clone();
-                distinct.sort_unstable();
-                distinct.dedup();
-                let leases = load(&cache, &store, &distinct).await;
-                users.iter().map(|user| leases[distinct.partition_point(|other| other < user)].clone()).collect()
-            }
+            once_for_each(users, |user| (user.clone(), ()), async move |users| load(&cache, &store, &users).await)
         }))
     }
 }
@@ -57,7 +51,7 @@ pub async fn load(cache: &Cache, store: &Store, users: &[UserId]) -> Vec<Result<
 }
 
 impl Carts {
-    /// The cart; with `only`, just its version and that product's line without attributes.
+    /// The cart; with `only`, perhaps just its version and that product's line without attributes.
     pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Arc<Cached>, Unavailable> {
         let mut misses = 0;
         loop {
@@ -66,8 +60,7 @@ impl Carts {
                 return Ok(cached);
             }
             misses += 1;
-            // What was loaded is the whole cart, so a read of one line looks again.
-            if let Some(cached) = self.load(user).await?.filter(|_| only.is_none()) {
+            if let Some(cached) = self.load(user).await? {
                 count_lookup(misses);
                 return Ok(cached);
             }

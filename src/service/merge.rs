@@ -91,7 +91,7 @@ impl Carts {
         let Outcome::Written(written) = self.try_apply(user, step, detail).await? else {
             return Err(Unavailable::Unconfirmed);
         };
-        self.acknowledge(&written.cached, written.before.as_ref()).await?;
+        self.acknowledge(&written.cached, Some(&written.before)).await?;
         Ok(written)
     }
 }

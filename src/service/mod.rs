@@ -17,7 +17,7 @@ pub use self::admin::Status;
 pub use self::checkout::Origin;
 pub use self::import::Imported;
 pub use self::purge::Purged;
-pub use crate::cache::{Cached, Detail, Written};
+pub use crate::cache::{Detail, Written};
 pub use crate::flush::Tally;
 pub use crate::store::IdleCart;
 

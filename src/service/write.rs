@@ -10,7 +10,7 @@ use crate::outage::Unavailable;
 impl Carts {
     pub async fn write(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
         let written = self.apply(user, write, detail).await?;
-        self.acknowledge(&written.cached, written.before.as_ref()).await?;
+        self.acknowledge(&written.cached, Some(&written.before)).await?;
         if !written.replayed {
             METRICS.changes.inc_by(write.changes.len() as u64);
         }
@@ -33,7 +33,7 @@ impl Carts {
     pub(super) async fn write_through(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
         until_confirmed(|| async {
             let written = self.apply(user, write, detail).await?;
-            self.checkout_committer.commit(&written.cached, written.before.as_ref()).await?;
+            self.checkout_committer.commit(&written.cached, Some(&written.before)).await?;
             Ok(written)
         })
         .await

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::session::{BEGIN, Results};
 use super::sql::{self, LINE_COLUMNS, Literal};
 use super::{Store, StoreError, checkouts};
-use crate::cart::{Cart, Load, Record, Timestamp, Version};
+use crate::cart::{Cart, Difference, Load, Record, Timestamp, Version};
 use crate::metrics::METRICS;
 use crate::outage::Unavailable;
 
@@ -41,8 +41,8 @@ struct StoredCart {
     orders: u64,
 }
 
-/// Added at, in µs, and quantity; in order.
-type StoredLines = Vec<(u64, u32)>;
+/// When each was added, and its quantity; in order.
+type StoredLines = Vec<(Timestamp, u32)>;
 
 /// A cached cart to store.
 #[derive(Clone, Copy)]
@@ -80,7 +80,7 @@ impl Store {
             lines.extend(stored_lines(&mut session.query(&select_lines(misjudged)).await?)?);
         }
         for before in carts.iter().filter_map(|cart| cart.before).filter(is_stored) {
-            let known = before.lines.iter().map(|line| (line.added_at.micros(), line.quantity));
+            let known = before.lines.iter().map(|line| (line.added_at, line.quantity));
             lines.insert(before.user_id.to_string(), known.collect());
         }
 
@@ -139,7 +139,7 @@ fn stored_carts(results: &mut Results) -> Result<HashMap<String, StoredCart>, Un
 fn stored_lines(results: &mut Results) -> Result<HashMap<String, StoredLines>, Unavailable> {
     let mut lines: HashMap<_, StoredLines> = HashMap::new();
     for (user, added_at, quantity) in results.next()? {
-        lines.entry(user).or_default().push((added_at, quantity));
+        lines.entry(user).or_default().push((Timestamp::from_micros(added_at), quantity));
     }
     Ok(lines)
 }
@@ -173,15 +173,13 @@ impl Writes {
         }
     }
 
-    fn add_lines(&mut self, cart: &Cart, stored: &[(u64, u32)]) {
-        let differing =
-            cart.lines.iter().filter(|line| stored.binary_search(&(line.added_at.micros(), line.quantity)).is_err());
-        self.changed_lines.extend(differing.map(|line| sql::line_values(&cart.user_id, line)));
-
-        let stored_times = stored.iter().map(|&(added_at, _)| Timestamp::from_micros(added_at));
-        let gone = stored_times.filter(|time| cart.lines.binary_search_by_key(time, |line| line.added_at).is_err());
+    fn add_lines(&mut self, cart: &Cart, stored: &[(Timestamp, u32)]) {
+        let Difference { written, removed } = Difference::between(stored, &cart.lines, |line| *line);
+        self.changed_lines.extend(written.into_iter().map(|line| sql::line_values(&cart.user_id, line)));
         let user = Literal(&cart.user_id);
-        self.removed_lines.extend(gone.map(|time| format!("(user_id = {user} AND added_at = {})", Literal(time))));
+        let matching =
+            |&(added_at, _): &(Timestamp, u32)| format!("(user_id = {user} AND added_at = {})", Literal(added_at));
+        self.removed_lines.extend(removed.into_iter().map(matching));
     }
 
     fn rows(&self) -> usize {

@@ -75,13 +75,19 @@ async fn merge_survives(ack: &str, cuts: &[Cut], wipes: &[bool]) {
     }
 }
 
+// A step shows on the wire as the marker that it sets or removes.
+const OFFER: &str = "\nmoving\r";
+const ABSORB: &str = "\nmerges\r";
+const SETTLE: &str = r#""remove":["moving""#;
+const COMPLETE: &str = "\nwinner\r";
+
 const MERGE_STEPS: [Cut; 6] = [
-    BeforeRedis(r#""step":"offer""#),
-    AfterRedis(r#""step":"offer""#),
-    BeforeRedis(r#""step":"absorb""#),
-    AfterRedis(r#""step":"absorb""#),
-    BeforeRedis(r#""step":"settle""#),
-    AfterRedis(r#""step":"settle""#),
+    BeforeRedis(OFFER),
+    AfterRedis(OFFER),
+    BeforeRedis(ABSORB),
+    AfterRedis(ABSORB),
+    BeforeRedis(SETTLE),
+    AfterRedis(SETTLE),
 ];
 
 #[tokio::test]
@@ -99,10 +105,10 @@ async fn a_merge_cut_off_anywhere_counts_once_under_mysql_ack() {
 async fn a_complete_cut_off_anywhere_counts_once() {
     let shop = Shop::on(Redis::standalone("").await, &["--ack=redis"]).await;
     let mut victim = Victim::beside(&shop, "--ack=redis").await;
-    let (script, statuses) = (r#""step":"complete""#, "status = 'completed'");
+    let statuses = "status = 'completed'";
     let cuts = [
-        BeforeRedis(script),
-        AfterRedis(script),
+        BeforeRedis(COMPLETE),
+        AfterRedis(COMPLETE),
         BeforeMySql("SKIP LOCKED"),
         BeforeMySql(statuses),
         AfterMySql(statuses),

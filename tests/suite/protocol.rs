@@ -152,7 +152,7 @@ async fn a_merge_that_saw_an_outdated_empty_guest_is_not_acknowledged() {
     let other = shop.another_instance(&["--redis-url", &format!("redis://127.0.0.1:{}", redis.port)]).await;
     other.cart("guest").await.ok();
     shop.add("guest", "teapot", 1).await.ok();
-    let (login, mut rehearsal) = (other.keyed("login"), redis.hold_request(r#""step":"rehearse""#));
+    let (login, mut rehearsal) = (other.keyed("login"), redis.hold_request(":cart:ada"));
 
     let (merged, ()) = tokio::join!(login.merge("ada", "guest", "sum"), async {
         rehearsal.reached().await;
@@ -243,7 +243,7 @@ async fn a_write_whose_reply_is_lost_is_not_sent_again() {
     let shop = stock_shop().await;
     let (api, redis) = shop.behind_redis_proxy(&["--ack=redis"]).await;
     api.add("ada", "teapot", 1).await.ok();
-    let mut reply = redis.hold_reply(r#""add""#);
+    let mut reply = redis.hold_reply(":teapot");
 
     let (added, ()) = tokio::join!(api.add("ada", "teapot", 1), async move { reply.reached().await });
 

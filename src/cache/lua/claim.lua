@@ -7,6 +7,9 @@
 local shared = require('shared')
 local settings = shared.settings
 
+-- A claim only saves two flushers from doing the same work, so none is worth an fsync.
+redis.set_repl(redis.REPL_NONE)
+
 return shared.each_call(3, function(_, dirty, claims, failures)
   redis.call('ZREMRANGEBYSCORE', claims, '-inf', shared.now)
   local taken = redis.call('ZCARD', claims)

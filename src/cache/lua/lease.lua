@@ -10,6 +10,9 @@
 
 local shared = require('shared')
 
+-- A restart or a failover voids every lease, so none is worth an fsync.
+redis.set_repl(redis.REPL_NONE)
+
 return shared.each_call(2, function(user, cart, dirty)
   local head, lease = unpack(redis.call('HMGET', cart, 'head', 'lease'))
   if shared.is_current(head) then

@@ -1,5 +1,5 @@
 -- What every script starts with. A script takes a batch of calls: each has the same number of
--- keys and one argument, which follow the batch's settings in ARGV[1].
+-- keys, and one or more arguments. Those follow the batch's settings in ARGV[1].
 
 local shared = {}
 
@@ -17,6 +17,10 @@ shared.settings = cjson.decode(ARGV[1])
 local REPLY_BYTES = 1024 * 1024
 -- `unpack` fails near 8,000 values.
 local ARGUMENTS_PER_COMMAND = 1000
+-- A hash with this many fields costs little more to send whole than in part.
+local FEW_FIELDS = 32
+
+local arguments_taken = 1
 
 -- Whether a cart's `head` or `lease` field was written in this epoch.
 ---@param field string|false
@@ -34,27 +38,51 @@ function shared.version(head)
 end
 
 ---@param head string
----@param version integer
----@return string
-function shared.with_version(head, version)
-  return string.format('%.47s%d', head, version)
-end
-
----@param head string
 ---@return string token
 ---@return integer base
 function shared.load(head)
   return string.sub(head, 14, 29), tonumber(string.sub(head, 31, 46)) --[[@as integer]]
 end
 
--- Runs `command key arguments...`, however many arguments there are.
+-- How many fields the cart has; then fields and values, one to a line. With `only`, perhaps just those.
+---@param cart string
+---@param only string[]|nil
+---@return string
+function shared.describe(cart, only)
+  local count = only and redis.call('HLEN', cart)
+  if not only or count <= FEW_FIELDS then
+    local all = redis.call('HGETALL', cart)
+    return #all / 2 .. '\n' .. table.concat(all, '\n')
+  end
+  local reply = { count }
+  for index, value in ipairs(redis.call('HMGET', cart, unpack(only))) do
+    if value then
+      reply[#reply + 1] = only[index] .. '\n' .. value
+    end
+  end
+  return table.concat(reply, '\n')
+end
+
+-- Runs `command key values...` with the values from `first` to `last`, however many they are.
 ---@param command string
 ---@param key string
----@param arguments string[]
-function shared.call_with_all(command, key, arguments)
-  for first = 1, #arguments, ARGUMENTS_PER_COMMAND do
-    redis.call(command, key, unpack(arguments, first, math.min(first + ARGUMENTS_PER_COMMAND - 1, #arguments)))
+---@param values string[]
+---@param first integer
+---@param last integer
+function shared.call_with_all(command, key, values, first, last)
+  for from = first, last, ARGUMENTS_PER_COMMAND do
+    redis.call(command, key, unpack(values, from, math.min(from + ARGUMENTS_PER_COMMAND - 1, last)))
   end
+end
+
+-- Where in ARGV a call's further arguments are. It has to take them all before it returns.
+---@param count integer|string
+---@return integer first
+---@return integer last
+function shared.take_arguments(count)
+  local first = arguments_taken + 1
+  arguments_taken = arguments_taken + count
+  return first, arguments_taken
 end
 
 -- Answers the batch with the epoch, the time, and a string for each call that there was room for.
@@ -63,8 +91,9 @@ end
 ---@return (string|integer)[]
 function shared.each_call(keys_per_call, answer)
   local replies, bytes = { shared.epoch, shared.now }, 0
-  for call = 1, #ARGV - 1 do
-    local reply = answer(ARGV[call + 1], unpack(KEYS, (call - 1) * keys_per_call + 1, call * keys_per_call))
+  for call = 1, #KEYS / keys_per_call do
+    arguments_taken = arguments_taken + 1
+    local reply = answer(ARGV[arguments_taken], unpack(KEYS, (call - 1) * keys_per_call + 1, call * keys_per_call))
     replies[call + 2] = reply
     bytes = bytes + #reply
     if bytes > REPLY_BYTES then

@@ -87,7 +87,7 @@ impl Carts {
         while !write.changes.is_empty() {
             match self.apply(&user, &write, Detail::VersionOnly).await {
                 Ok(written) => {
-                    self.committer.commit(&written.cached, None).await?;
+                    self.committer.commit(&written.cached, Some(&written.before)).await?;
                     (outcome.carts, outcome.rows) = (1, write.changes.len() as u64);
                 }
                 Err(Error::Refused(Refusal::VersionMismatch(_))) => outcome.skipped_carts = 1,
