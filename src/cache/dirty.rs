@@ -107,12 +107,12 @@ impl Cache {
     }
 
     /// Marks unchanged carts clean. Says for each whether later reads are sure to show what was stored.
-    pub async fn clean(&self, flushed: &[Flushed]) -> Vec<Result<bool, Unavailable>> {
+    pub async fn clean(&self, flushed: impl Iterator<Item = &Flushed>) -> Vec<Result<bool, Unavailable>> {
         let call = |Flushed { user, token, stored, read_at }: &Flushed| match stored {
             Some(version) => Call::on_cart(user, format!("{token:016x} {version} {read_at} {user}")),
             None => Call::on_cart(user, format!("{token:016x} beaten {read_at} {user}")),
         };
-        let calls: Vec<_> = flushed.iter().map(call).collect();
+        let calls: Vec<_> = flushed.map(call).collect();
         let answers = self.runner.run(&script::CLEAN, &self.ttl_settings(), &calls).await;
         answers.into_iter().map(|answer| Ok(answer?.text == "confirmed")).collect()
     }

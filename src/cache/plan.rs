@@ -43,7 +43,9 @@ impl Plan {
         };
         let (mut latest, now, mut bytes) = (first.clone(), clock.now(), 0);
         // Part of a cart serves only the writes that it was fetched for.
-        for job in queue.iter().take_while(|job| first.is_whole() || job.request.fetched.is_some()) {
+        let was_fetched_for =
+            |job: &WriteJob| job.request.fetched.as_ref().is_some_and(|seen| Arc::ptr_eq(&seen.cached, &first));
+        for job in queue.iter().take_while(|job| first.is_whole() || was_fetched_for(job)) {
             let rules = Rules { record: &latest.record, unseen_lines: first.unseen_lines, limits, now };
             outcomes.push(match rules.apply(&job.request.write) {
                 Err(refusal) => Outcome::Refused(refusal),

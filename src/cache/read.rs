@@ -13,7 +13,7 @@ use super::keys::Keys;
 use super::load::UNSETTLED;
 use super::script::{self, Runner};
 use super::turns::Turns;
-use crate::batcher::Batcher;
+use crate::batcher::{Batcher, OnCart};
 use crate::cart::{ProductId, UserId, Version};
 use crate::outage::Unavailable;
 
@@ -38,6 +38,12 @@ impl Found {
 
     pub fn version(&self) -> Version {
         self.cached.as_ref().map_or(0, |cached| cached.record.cart.version)
+    }
+}
+
+impl OnCart for Found {
+    fn user(&self) -> &UserId {
+        &self.user
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::copies::Seen;
 use super::{Cache, Cached};
-use crate::batcher::{Batcher, Job};
+use crate::batcher::{Batcher, Job, OnCart};
 use crate::cart::{Limits, Refusal, UserId, Write};
 use crate::outage::Unavailable;
 
@@ -44,6 +44,12 @@ pub struct Request {
     pub detail: Detail,
     /// The cart as the script answered this request's last try.
     pub fetched: Option<Seen>,
+}
+
+impl OnCart for Box<Request> {
+    fn user(&self) -> &UserId {
+        &self.user
+    }
 }
 
 pub type Writes = Batcher<Box<Request>, Outcome>;

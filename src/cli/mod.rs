@@ -64,8 +64,7 @@ pub fn main() -> ExitCode {
         }
     };
     cli.logs.start();
-    let runtime = || tokio::runtime::Runtime::new().expect("the system can start threads");
-    match actix_web::rt::System::with_tokio_rt(runtime).block_on(run(cli.command)) {
+    match actix_web::rt::System::new().block_on(run(cli.command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", one_line(&format!("{error:#}")));

@@ -141,13 +141,11 @@ impl Flusher {
                     None => unread.push(user),
                 }
             }
-            let saved = self.save(&batch).await;
-            let flushed: Vec<_> = saved.iter().flatten().map(|(flushed, _)| flushed.clone()).collect();
-            self.cache.clean(&flushed).await.into_iter().try_for_each(|cleaned| cleaned.map(drop))?;
+            let saved = self.save_and_clean(&batch).await;
             for (found, saved) in batch.into_iter().zip(saved) {
                 match saved {
                     Err(StoreError::Unavailable(error)) => return Err(error),
-                    saved => outcomes.push((found.user, saved.map(|(_, verdict)| verdict))),
+                    saved => outcomes.push((found.user, saved.map(|outcome| outcome.verdict))),
                 }
             }
         }

@@ -1,14 +1,10 @@
 //! Flushes for requests that wait: at once, and shared by all who are waiting.
-//!
-//! Saving and cleaning are separate queues, so MySQL takes the next batch while Redis
-//! confirms the last.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::{Flusher, Saved, back_off};
-use crate::batcher::{Batcher, once_for_each};
-use crate::cache::{Cache, Cached, Flushed, Found};
+use super::{Flusher, Outcome, back_off};
+use crate::batcher::Batcher;
+use crate::cache::{Cache, Cached, Found};
 use crate::cart::UserId;
 use crate::outage::Unavailable;
 use crate::store::StoreError;
@@ -16,26 +12,18 @@ use crate::store::StoreError;
 #[derive(Clone)]
 pub struct Committer {
     cache: Cache,
-    saves: Arc<Batcher<Found, Saved>>,
-    cleans: Arc<Batcher<Flushed, bool>>,
+    flushes: Arc<Batcher<Found, Result<Outcome, StoreError>>>,
 }
 
 impl Committer {
     pub fn spawn(flusher: Flusher) -> Self {
-        let (cache, cleaner) = (flusher.cache.clone(), flusher.cache.clone());
-        let saves = Batcher::spawn(move |batch: Vec<Found>| {
+        let cache = flusher.cache.clone();
+        // A cart's newest copy stands for all its waiters.
+        let flushes = Batcher::spawn_for_carts(Found::version, move |batch: Vec<Found>| {
             let flusher = flusher.clone();
-            // A cart's newest copy stands for all its waiters.
-            let by_user_then_newest = |found: &Found| (found.user.clone(), Reverse(found.version()));
-            once_for_each(batch, by_user_then_newest, async move |newest| {
-                flusher.save(&newest).await.into_iter().map(Ok).collect()
-            })
+            async move { flusher.save_and_clean(&batch).await.into_iter().map(Ok).collect() }
         });
-        let cleans = Batcher::spawn(move |flushed: Vec<Flushed>| {
-            let cache = cleaner.clone();
-            async move { cache.clean(&flushed).await }
-        });
-        Self { cache, saves, cleans }
+        Self { cache, flushes }
     }
 
     /// Succeeds once MySQL holds this copy of the cart or a later one, and later reads will show it.
@@ -46,10 +34,9 @@ impl Committer {
             Some(found) => found,
             None => self.cache.find(&cart.user_id).await?,
         };
-        match self.flush_found(found).await? {
-            (flushed, true) if flushed.token == cached.load.token && flushed.stored >= Some(cart.version) => Ok(()),
-            _ => Err(Unavailable::Unconfirmed),
-        }
+        let Outcome { flushed, confirmed, .. } = self.flush_found(found).await?;
+        let is_stored = flushed.token == cached.load.token && flushed.stored >= Some(cart.version);
+        if is_stored && confirmed { Ok(()) } else { Err(Unavailable::Unconfirmed) }
     }
 
     /// Flushes whatever Redis holds of the cart.
@@ -57,15 +44,14 @@ impl Committer {
         self.flush_found(self.cache.find(user).await?).await.map(drop)
     }
 
-    async fn flush_found(&self, found: Found) -> Result<(Flushed, bool), Unavailable> {
+    async fn flush_found(&self, found: Found) -> Result<Outcome, Unavailable> {
         // The request's deadline ends this if the row stays locked.
         for attempt in 0.. {
-            match self.saves.submit(found.clone()).await? {
-                Ok((flushed, _)) => return Ok((flushed.clone(), self.cleans.submit(flushed).await?)),
+            match self.flushes.submit(found.clone()).await? {
                 Err(StoreError::Collided) => back_off(attempt).await,
                 // The background flusher reports this cart. It is no outage.
                 Err(StoreError::Refused { .. }) => break,
-                Err(error) => return Err(error.into()),
+                outcome => return Ok(outcome?),
             }
         }
         Err(Unavailable::Unconfirmed)

@@ -26,8 +26,14 @@ const COLLISION_RETRIES: usize = 3;
 /// A lock wait costs a second at each level of splitting, so the levels are few and wide.
 const SPLIT_INTO: usize = 8;
 
-/// A cart that MySQL is done with. After an error it stays dirty.
-type Saved = Result<(Flushed, Verdict), StoreError>;
+/// A cart that both servers are done with.
+#[derive(Clone)]
+struct Outcome {
+    flushed: Flushed,
+    verdict: Verdict,
+    /// Later reads are sure to show what was stored.
+    confirmed: bool,
+}
 
 #[derive(Clone)]
 pub struct Flusher {
@@ -40,8 +46,17 @@ impl Flusher {
         Self { cache, store }
     }
 
-    /// Users must differ.
-    async fn save(&self, batch: &[Found]) -> Vec<Saved> {
+    /// Users must differ. After an error a cart stays dirty.
+    async fn save_and_clean(&self, batch: &[Found]) -> Vec<Result<Outcome, StoreError>> {
+        let saved = self.save(batch).await;
+        let mut confirmations = self.cache.clean(saved.iter().flatten().map(|(flushed, _)| flushed)).await.into_iter();
+        let mut outcome = |(flushed, verdict)| {
+            Ok(Outcome { flushed, verdict, confirmed: confirmations.next().expect("one for each saved cart")? })
+        };
+        saved.into_iter().map(|saved| outcome(saved?)).collect()
+    }
+
+    async fn save(&self, batch: &[Found]) -> Vec<Result<(Flushed, Verdict), StoreError>> {
         let carts = batch.iter().filter_map(|found| {
             let (cached, before) = (found.cached.as_ref()?, found.before.as_ref());
             Some(Candidate {

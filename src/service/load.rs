@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Carts;
-use crate::batcher::{Batcher, once_for_each};
+use crate::batcher::Batcher;
 use crate::cache::{Cache, Cached, Lease};
 use crate::cart::{ProductId, UserId};
 use crate::metrics::METRICS;
@@ -13,16 +13,19 @@ use crate::store::Store;
 
 const FENCE_POLL: Duration = Duration::from_millis(20);
 
-/// One batch at a time, so misses on one cart share a read, or find it cached by their turn.
+/// Misses on one cart share a read, or find it cached by their turn.
 #[derive(Clone)]
 pub struct Loader(Arc<Batcher<UserId, Lease>>);
 
 impl Loader {
     pub fn spawn(cache: Cache, store: Store) -> Self {
-        Self(Batcher::spawn(move |users: Vec<UserId>| {
-            let (cache, store) = (cache.clone(), store.clone());
-            once_for_each(users, |user| (user.clone(), ()), async move |users| load(&cache, &store, &users).await)
-        }))
+        Self(Batcher::spawn_for_carts(
+            |_| 0,
+            move |users: Vec<UserId>| {
+                let (cache, store) = (cache.clone(), store.clone());
+                async move { load(&cache, &store, &users).await }
+            },
+        ))
     }
 }
 

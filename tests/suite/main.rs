@@ -34,6 +34,7 @@ mod dev;
 mod faults;
 mod import;
 mod input;
+mod instances;
 mod interrupted;
 mod limits;
 mod merge;

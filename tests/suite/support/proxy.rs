@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
@@ -32,7 +33,7 @@ pub struct Held {
 
 impl Held {
     pub async fn reached(&mut self) {
-        let reached = tokio::time::timeout(std::time::Duration::from_secs(30), &mut self.reached).await;
+        let reached = tokio::time::timeout(Duration::from_secs(30), &mut self.reached).await;
         reached.expect("the step to hold never came").unwrap();
     }
 
@@ -44,6 +45,7 @@ impl Held {
 struct State {
     server_port: AtomicU16,
     mode: watch::Sender<Mode>,
+    delay: Mutex<Duration>,
     trap: Mutex<Option<Trap>>,
     sent: Mutex<Option<Vec<u8>>>,
 }
@@ -60,6 +62,7 @@ impl Proxy {
         let state = Arc::new(State {
             server_port: server_port.into(),
             mode: watch::Sender::new(Mode::Pass),
+            delay: Duration::ZERO.into(),
             trap: None.into(),
             sent: None.into(),
         });
@@ -85,6 +88,11 @@ impl Proxy {
 
     pub fn restore(&self) {
         self.state.mode.send_replace(Mode::Pass);
+    }
+
+    /// Makes every request late by this much.
+    pub fn delay(&self, delay: Duration) {
+        *self.state.delay.lock().unwrap() = delay;
     }
 
     /// Sends new connections to another server, as a managed host's address does after a failover.
@@ -120,6 +128,8 @@ impl Drop for Proxy {
     }
 }
 
+static NO_DELAY: Mutex<Duration> = Mutex::new(Duration::ZERO);
+
 async fn relay(client: TcpStream, state: Arc<State>) -> Option<()> {
     let server = TcpStream::connect(("127.0.0.1", state.server_port.load(Ordering::Relaxed))).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
@@ -135,8 +145,8 @@ async fn relay(client: TcpStream, state: Arc<State>) -> Option<()> {
     let stopped_by = tokio::select! {
         biased;
         mode = mode.wait_for(|&mode| mode != Mode::Pass) => *mode.ok()?,
-        ended = pump(&mut from_client, &mut to_server, on_request) => return ended,
-        ended = pump(&mut from_server, &mut to_client, |_| reply_trap.lock().unwrap().take()) => return ended,
+        ended = pump(&mut from_client, &mut to_server, &state.delay, on_request) => return ended,
+        ended = pump(&mut from_server, &mut to_client, &NO_DELAY, |_| reply_trap.lock().unwrap().take()) => return ended,
     };
     if stopped_by == Mode::Hang {
         std::future::pending::<()>().await;
@@ -147,6 +157,7 @@ async fn relay(client: TcpStream, state: Arc<State>) -> Option<()> {
 async fn pump(
     from: &mut OwnedReadHalf,
     to: &mut OwnedWriteHalf,
+    delay: &Mutex<Duration>,
     inspect: impl Fn(&[u8]) -> Option<Sprung>,
 ) -> Option<()> {
     let mut buffer = vec![0; 1 << 16];
@@ -155,6 +166,10 @@ async fn pump(
         if let Some((reach, released)) = inspect(&buffer[..length]) {
             reach.send(()).ok()?;
             released.await.ok()?;
+        }
+        let delay = *delay.lock().unwrap();
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
         }
         to.write_all(&buffer[..length]).await.ok()?;
     }

@@ -3,16 +3,19 @@
 //! There is no timer: a lone request leaves at once, and a batch is whatever queued up
 //! while the one before it was in flight.
 
-use std::panic::AssertUnwindSafe;
+mod lanes;
+
 use std::sync::{Arc, Mutex};
 
-use futures_util::FutureExt;
 use tokio::sync::{Notify, oneshot};
 
+pub use self::lanes::{OnCart, by_cart};
 use crate::outage::Unavailable;
 
 const QUEUE_LIMIT: usize = 4096;
 const BATCH_LIMIT: usize = 256;
+/// A batch this large gains little by waiting for more.
+const AMPLE_BATCH: usize = 24;
 
 /// A queue of requests, for one task to take in batches.
 pub struct Batcher<Request, Reply> {
@@ -42,28 +45,6 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
         Arc::new(Self { queue: Mutex::new(Queue { jobs: Vec::new(), awaited: 0 }), enough: Notify::new() })
     }
 
-    /// Runs one batch at a time, on this runtime. `run` answers each request, in order.
-    pub fn spawn<Replies>(run: impl Fn(Vec<Request>) -> Replies + Send + 'static) -> Arc<Self>
-    where
-        Replies: Future<Output = Vec<Result<Reply, Unavailable>>> + Send,
-    {
-        let batcher = Self::new();
-        let queue = batcher.clone();
-        tokio::spawn(async move {
-            loop {
-                queue.wait_for(1).await;
-                let jobs = queue.take(|_| true).into_iter();
-                let (requests, waiters): (_, Vec<_>) = jobs.map(|job| (job.request, job.waiter)).unzip();
-                // A panic costs its batch a 503, and not the whole service.
-                let replies = AssertUnwindSafe(run(requests)).catch_unwind().await.unwrap_or_default();
-                for (waiter, reply) in waiters.into_iter().zip(replies) {
-                    let _ = waiter.send(reply);
-                }
-            }
-        });
-        batcher
-    }
-
     pub async fn submit(&self, request: Request) -> Result<Reply, Unavailable> {
         let (waiter, reply) = oneshot::channel();
         self.push(Job { request, waiter })?;
@@ -85,7 +66,7 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
     }
 
     /// Returns once `count` requests are waiting.
-    pub async fn wait_for(&self, count: usize) {
+    async fn wait_for(&self, count: usize) {
         let is_too_early = || {
             let mut queue = self.queue.lock().unwrap();
             queue.awaited = if queue.jobs.len() < count { count } else { 0 };
@@ -96,8 +77,19 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
         }
     }
 
+    /// Lets every thread and task that is ready to run go first, since a round trip costs more than a request.
+    /// With a core to spare and nothing else to do, this returns at once.
+    async fn let_others_join(&self) {
+        std::thread::yield_now();
+        let (waiting, mut before) = (|| self.queue.lock().unwrap().jobs.len(), 0);
+        while (before + 1..AMPLE_BATCH).contains(&waiting()) {
+            before = waiting();
+            tokio::task::yield_now().await;
+        }
+    }
+
     /// A batch of the oldest requests that are `ready`, and that someone still waits for.
-    pub fn take(&self, ready: impl Fn(&Request) -> bool) -> Vec<Job<Request, Reply>> {
+    fn take(&self, ready: impl Fn(&Request) -> bool) -> Vec<Job<Request, Reply>> {
         let mut queue = self.queue.lock().unwrap();
         let mut batch = Vec::with_capacity(queue.jobs.len().min(BATCH_LIMIT));
         let jobs = queue.jobs.extract_if(.., |job| ready(&job.request));
@@ -106,24 +98,9 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
     }
 
     /// Makes these the oldest again.
-    pub fn put_back(&self, jobs: Vec<Job<Request, Reply>>) {
+    fn put_back(&self, jobs: Vec<Job<Request, Reply>>) {
         self.queue.lock().unwrap().jobs.splice(..0, jobs);
     }
-}
-
-/// Has `run` answer one request for each key: the one that `key_and_rank` puts first. The others share its answer.
-pub async fn once_for_each<Request, Key: Ord, Rank: Ord, Reply: Clone, Replies: Future<Output = Vec<Reply>>>(
-    mut requests: Vec<Request>,
-    key_and_rank: impl Fn(&Request) -> (Key, Rank),
-    run: impl FnOnce(Vec<Request>) -> Replies,
-) -> Vec<Reply> {
-    let key = |request: &Request| key_and_rank(request).0;
-    let asked: Vec<_> = requests.iter().map(key).collect();
-    requests.sort_by_cached_key(&key_and_rank);
-    requests.dedup_by_key(|request| key(request));
-    let keys: Vec<_> = requests.iter().map(key).collect();
-    let replies = run(requests).await;
-    asked.iter().map(|key| replies[keys.partition_point(|other| other < key)].clone()).collect()
 }
 
 /// The leading items, up to and including the one that brings their size to `full`.

@@ -1,0 +1,139 @@
+//! Instances that write the same carts, each starting from its own copy.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::support::{Api, Redis, Shop};
+
+async fn stock_shop() -> Shop {
+    Shop::on(Redis::standalone("").await, &["--ack=redis"]).await
+}
+
+/// More lines than Redis sends whole to a write that needs only some.
+async fn fill_with_100_lines(api: &Api, user: &str) {
+    let items: Vec<_> = (0..100).map(|line| json!({"product_id": format!("product-{line}"), "quantity": 1})).collect();
+    api.replace(user, json!({"items": items})).await.ok();
+}
+
+in_both_ack_modes! {
+    async fn an_outdated_copy_decides_nothing(shop, "--max-quantity=9") {
+        let other = shop.another_instance(&["--max-quantity=9"]).await;
+        shop.set("ada", "teapot", 9).await.ok();
+
+        other.set("ada", "teapot", 1).await.ok();
+        assert_eq!(shop.add("ada", "teapot", 1).await.lines(), "teapot=2", "the copy would refuse");
+
+        other.set("ada", "teapot", 1).await.ok();
+        let version = shop.set("ada", "teapot", 2).await.version();
+        assert_eq!(other.cart("ada").await.lines(), "teapot=2", "the copy would see no change");
+
+        other.set("ada", "teapot", 3).await.ok();
+        shop.if_match(version).empty("ada").await.problem(412, "version_mismatch");
+
+        other.set("ada", "teapot", 4).await.ok();
+        assert_eq!(shop.quantity("ada", "teapot").await.body["quantity"], 4);
+        shop.assert_lasting("ada", "teapot=4").await;
+    }
+
+    async fn writes_that_share_a_call_each_get_their_own_cart(shop) {
+        let replies = join_all((0..100).map(|_| shop.add("ada", "teapot", 1))).await;
+
+        let carts: BTreeSet<_> = replies.iter().map(|reply| (reply.version(), reply.pairs()[0].1)).collect();
+        assert!(carts.iter().map(|&(_, quantity)| quantity).eq(1..=100), "{carts:?}");
+    }
+
+    async fn writes_to_part_of_a_large_cart_see_the_rest(shop, "--max-lines=101") {
+        let other = shop.another_instance(&["--max-lines=101"]).await;
+        let apis = [shop.minimal(), other.minimal()];
+        fill_with_100_lines(&shop, "ada").await;
+
+        other.minimal().keyed("once").add("ada", "last", 1).await.ok();
+        assert!(shop.minimal().keyed("once").add("ada", "last", 1).await.replayed());
+        shop.minimal().add("ada", "one-too-many", 1).await.problem(409, "too_many_lines");
+        let add = async |turn: usize| apis[turn % 2].add("ada", &format!("product-{}", turn / 2 % 100), 1).await.ok();
+        join_all((0..400).map(add)).await;
+
+        let lines: Vec<_> = (0..100).map(|line| format!("product-{line}=5")).collect();
+        shop.assert_lasting("ada", &format!("{} last=1", lines.join(" "))).await;
+        shop.set("ada", "last", 2).await.ok();
+        other.minimal().empty("ada").await.ok();
+        shop.assert_lasting("ada", "").await;
+    }
+}
+
+#[tokio::test]
+async fn a_minimal_write_does_not_read_a_large_cart() {
+    let shop = stock_shop().await;
+    let other = shop.another_instance(&["--ack=redis"]).await;
+    fill_with_100_lines(&shop, "ada").await;
+    shop.redis.run(0, "CONFIG RESETSTAT").await;
+
+    for api in [&*other, &*shop, &*other] {
+        api.minimal().add("ada", "product-7", 1).await.ok();
+    }
+
+    assert_eq!(shop.quantity("ada", "product-7").await.body["quantity"], 4);
+    let commands: String = shop.redis.get(0, "INFO commandstats").await;
+    assert!(!commands.contains("hgetall"), "{commands}");
+}
+
+#[tokio::test]
+async fn a_distant_instance_gets_its_turn_at_a_cart_that_another_never_stops_writing() {
+    let shop = stock_shop().await;
+    let (distant, redis) = shop.behind_redis_proxy(&["--ack=redis"]).await;
+    redis.delay(Duration::from_millis(30));
+    let done = Cell::new(false);
+    let keep_writing = async |_| {
+        while !done.get() {
+            shop.add("ada", "mug", 1).await.ok();
+        }
+    };
+
+    tokio::join!(join_all((0..4).map(keep_writing)), async {
+        for _ in 0..3 {
+            distant.add("ada", "teapot", 1).await.ok();
+        }
+        done.set(true);
+    });
+
+    assert_eq!(shop.quantity("ada", "teapot").await.body["quantity"], 3);
+}
+
+#[tokio::test]
+async fn an_instance_that_dies_on_its_turn_holds_nobody_up() {
+    let shop = stock_shop().await;
+    let (mut victim, redis) = shop.behind_redis_proxy(&["--ack=redis"]).await;
+    shop.set("ada", "mug", 1).await.ok();
+    let (api, mut first_try) = (victim.api.clone(), redis.hold_request(":teapot"));
+
+    tokio::join!(api.add("ada", "teapot", 1), async {
+        first_try.reached().await;
+        shop.set("ada", "mug", 2).await.ok();
+        let mut second_try = redis.hold_request(":teapot");
+        first_try.release();
+        second_try.reached().await;
+        victim.process.kill();
+    });
+
+    assert_eq!(shop.set("ada", "mug", 3).await.lines(), "mug=3");
+}
+
+#[tokio::test]
+async fn versions_follow_the_clock_of_redis() {
+    let shop = stock_shop().await;
+    let clock = async || {
+        let (seconds, micros): (u64, u64) = shop.redis.get(0, "TIME").await;
+        seconds * 1_000_000 + micros
+    };
+    shop.set("ada", "teapot", 1).await.ok();
+    let first = clock().await;
+    tokio::time::sleep(Duration::from_millis(200)).await;
+
+    let version = shop.set("ada", "teapot", 2).await.version();
+
+    assert!((first..=clock().await).contains(&version));
+}
