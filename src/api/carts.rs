@@ -86,7 +86,7 @@ pub async fn merge_cart(carts: Data<Carts>, request: CartRequest, Valid(body, _r
 }
 
 pub async fn sync_cart(carts: Data<Carts>, request: CartRequest) -> Reply {
-    let written = carts.sync(&request.user, request.conditions(&"sync"), request.detail).await?;
+    let written = carts.sync(&request.user, request.conditions(&"sync")).await?;
     Ok(reply::written(&written, request.detail))
 }
 

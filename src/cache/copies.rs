@@ -40,13 +40,9 @@ impl Copies {
         self.copies.get(user).filter(|copy| copy.clock.age() < self.max_age)
     }
 
-    /// Part of a cart is not worth keeping, but does show that our copy is out of date.
+    /// It may lack lines, but must have every marker.
     pub fn keep(&self, cached: &Arc<Cached>, clock: Clock) {
-        let user = &cached.record.cart.user_id;
-        match cached.is_whole() {
-            true => self.copies.insert(user.clone(), Seen { cached: cached.clone(), clock }),
-            false => self.forget(user),
-        }
+        self.copies.insert(cached.record.cart.user_id.clone(), Seen { cached: cached.clone(), clock });
     }
 
     pub fn forget(&self, user: &UserId) {

@@ -26,7 +26,7 @@ pub struct Cached {
     pub load: Load,
     pub epoch: Epoch,
     pub(super) head: ArrayString<64>,
-    /// How many of the cart's lines were not read, because the caller had no need of them.
+    /// How many of the cart's lines are left out, because the caller had no need of them.
     pub(super) unseen_lines: usize,
     json: OnceLock<Bytes>,
 }
@@ -53,6 +53,15 @@ impl Cached {
         Self { record, head, json: OnceLock::new(), ..*self }
     }
 
+    /// The same version, with only the lines that are `needed`.
+    pub(super) fn narrowed_to(&self, needed: impl Fn(&Line) -> bool) -> Self {
+        let Record { cart, markers } = &self.record;
+        let lines: Vec<_> = cart.lines.iter().filter(|line| needed(line)).cloned().collect();
+        let unseen_lines = self.unseen_lines + cart.lines.len() - lines.len();
+        let record = Record { cart: Cart::new(cart.user_id.clone(), cart.version, lines), markers: markers.clone() };
+        Self { record, unseen_lines, json: OnceLock::new(), ..*self }
+    }
+
     pub(super) fn is_whole(&self) -> bool {
         self.unseen_lines == 0
     }
@@ -73,10 +82,8 @@ pub fn new_head(Load { token, base }: Load) -> String {
 }
 
 /// The fields that hold the head, the markers and these lines.
-pub fn fields_for<'a>(lines: impl Iterator<Item = LineName<'a>>) -> Vec<String> {
-    let mut fields: Vec<_> = lines.map(|name| line_field(name).concat()).collect();
-    fields.sort_unstable();
-    fields.dedup();
+pub fn fields_for<'a>(lines: impl IntoIterator<Item = LineName<'a>>) -> Vec<String> {
+    let mut fields: Vec<_> = lines.into_iter().map(|name| line_field(name).concat()).collect();
     fields.push("head".into());
     fields.extend(marker_fields(&Markers::default()).map(|(field, _)| field.into()));
     fields

@@ -1,5 +1,6 @@
 //! What the waiting writes to one cart would do to it, as a call to `lua/write.lua`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -7,13 +8,13 @@ use serde::Serialize;
 use super::call::{Arguments, Call};
 use super::copies::Seen;
 use super::hash::{self, Cached, Edit};
-use super::write::{Detail, Outcome, WriteJob, Written};
-use crate::cart::{Change, Effect, Limits, Rules, UserId};
+use super::write::{Detail, Outcome, Request, WriteJob, Written};
+use crate::cart::{Change, Effect, Limits, LineName, Rules, UserId};
 
 /// Each write is answered with a cart of its own, so a plan takes no more once those are this large.
 const PLAN_BYTES: usize = 8 << 20;
-/// Writes that name more lines than this read the whole cart.
-const FEW_LINES: usize = 256;
+/// Up to this many lines are cheap to copy, and to ask Redis for by name.
+const FEW_LINES: usize = 128;
 
 pub struct Plan {
     pub user: UserId,
@@ -37,17 +38,22 @@ struct Options {
 
 impl Plan {
     pub fn new(queue: &[WriteJob], copy: Option<Seen>, limits: Limits) -> Self {
-        let (user, mut outcomes) = (queue[0].request.user.clone(), Vec::new());
-        let Some(Seen { cached: first, clock }) = copy else {
-            return Self { user, writes: queue.len(), carts: None, outcomes };
+        let mut plan =
+            Self { user: queue[0].request.user.clone(), writes: queue.len(), carts: None, outcomes: Vec::new() };
+        let Some(Seen { cached, clock }) = copy else { return plan };
+        let queue = &queue[..queue.iter().take_while(|job| has_enough(&cached, &job.request)).count()];
+        if queue.is_empty() {
+            return plan;
+        }
+        let first = match (cached.record.cart.lines.len() > FEW_LINES).then(|| lines_needed(queue)).flatten() {
+            Some(names) => Arc::new(cached.narrowed_to(|line| names.contains(&line.name()))),
+            None => cached,
         };
+
         let (mut latest, now, mut bytes) = (first.clone(), clock.now(), 0);
-        // Part of a cart serves only the writes that it was fetched for.
-        let was_fetched_for =
-            |job: &WriteJob| job.request.fetched.as_ref().is_some_and(|seen| Arc::ptr_eq(&seen.cached, &first));
-        for job in queue.iter().take_while(|job| first.is_whole() || was_fetched_for(job)) {
+        for job in queue {
             let rules = Rules { record: &latest.record, unseen_lines: first.unseen_lines, limits, now };
-            outcomes.push(match rules.apply(&job.request.write) {
+            plan.outcomes.push(match rules.apply(&job.request.write) {
                 Err(refusal) => Outcome::Refused(refusal),
                 Ok((Effect::Frozen, _)) => Outcome::Moving,
                 Ok((effect, next)) => {
@@ -64,7 +70,7 @@ impl Plan {
                 break;
             }
         }
-        Self { user, writes: queue.len(), carts: Some((first, latest)), outcomes }
+        Self { carts: Some((first, latest)), ..plan }
     }
 
     pub fn changed_cart(&self) -> Option<&Arc<Cached>> {
@@ -74,8 +80,13 @@ impl Plan {
     pub fn call(&self, queue: &[WriteJob]) -> Call {
         let expected = self.carts.as_ref().map_or("", |(before, _)| &before.head);
         let edit = self.carts.as_ref().map(|(before, after)| Edit::between(before, after)).unwrap_or_default();
-        let options =
-            Options { remove: edit.remove, only: fields_needed(queue), fetched: queue[0].request.fetched.is_some() };
+        let is_small = |(cart, _): &(Arc<Cached>, _)| cart.is_whole() && cart.record.cart.lines.len() <= FEW_LINES;
+        let only = if self.carts.as_ref().is_some_and(is_small) { None } else { lines_needed(queue) };
+        let options = Options {
+            remove: edit.remove,
+            only: only.map(hash::fields_for),
+            fetched: queue[0].request.fetched.is_some(),
+        };
         let options = if options == Options::default() { String::new() } else { hash::to_json(&options) };
         let mut arguments = Arguments::with_capacity(8);
         for argument in [expected, self.user.as_ref(), &options] {
@@ -86,11 +97,23 @@ impl Plan {
     }
 }
 
+/// Part of a cart cannot show that a line is absent, unless Redis was asked for that very line.
+fn has_enough(copy: &Arc<Cached>, request: &Request) -> bool {
+    let has_line = |change: &Change| copy.record.cart.lines.iter().any(|line| line.name() == change.name());
+    copy.is_whole()
+        || request.fetched.as_ref().is_some_and(|fetched| Arc::ptr_eq(&fetched.cached, copy))
+        || (part_will_do(request) && request.write.changes.iter().all(has_line))
+}
+
+fn part_will_do(Request { detail, write, .. }: &Request) -> bool {
+    *detail == Detail::VersionOnly && !write.removes_unnamed_lines() && write.changes.len() <= FEW_LINES
+}
+
 /// `None` if these writes need the whole cart.
-fn fields_needed(queue: &[WriteJob]) -> Option<Vec<String>> {
-    let writes = || queue.iter().map(|job| &job.request.write);
-    let part_will_do = queue.iter().all(|job| job.request.detail == Detail::VersionOnly)
-        && !writes().any(|write| write.removes_unnamed_lines())
-        && writes().map(|write| write.changes.len()).sum::<usize>() <= FEW_LINES;
-    part_will_do.then(|| hash::fields_for(writes().flat_map(|write| &write.changes).map(Change::name)))
+fn lines_needed(queue: &[WriteJob]) -> Option<BTreeSet<LineName<'_>>> {
+    let mut names = BTreeSet::new();
+    for job in queue {
+        names.extend(part_will_do(&job.request).then_some(&job.request.write.changes)?.iter().map(Change::name));
+    }
+    (names.len() <= FEW_LINES).then_some(names)
 }

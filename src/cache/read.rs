@@ -96,12 +96,15 @@ impl Cache {
             return Ok((copy, reply));
         }
         let cached = hash::decode(user, &reply.text)?;
-        Ok((cached.inspect(|cached| self.copies.keep(cached, reply.clock)), reply))
+        if let Some(whole) = cached.as_ref().filter(|cached| cached.is_whole()) {
+            self.copies.keep(whole, reply.clock);
+        }
+        Ok((cached, reply))
     }
 
     /// The call for a cart, and the copy that the answer "same" stands for.
     fn ask_for(&self, user: &UserId, only: Option<&ProductId>) -> (Call, Option<Arc<Cached>>) {
-        let copy = self.copies.get(user).map(|copy| copy.cached);
+        let copy = self.copies.get(user).map(|copy| copy.cached).filter(|copy| copy.is_whole());
         let mut argument = copy.as_ref().map_or("", |copy| &copy.head).to_owned();
         if let Some(product) = only {
             argument.push('\t');

@@ -61,6 +61,14 @@ impl AckPolicy {
         }
     }
 
+    /// Whether Redis is likely to be enough for the next write.
+    pub(super) fn is_write_back(&self) -> bool {
+        match self.mode {
+            AckMode::Auto => matches!(*self.durability.read().unwrap(), Durability::Durable(_)),
+            mode => mode == AckMode::Redis,
+        }
+    }
+
     /// Looks at Redis again. Returns whether the ack or its reason changed.
     pub async fn review(&self, cache: &Cache) -> Result<bool, Unavailable> {
         let (before, durability) = (self.current(), self.durability.read().unwrap().clone());

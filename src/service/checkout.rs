@@ -78,7 +78,7 @@ impl Carts {
             conditions,
             replace: false,
         };
-        let written = self.write_through(user, &order, Detail::VersionOnly).await?;
+        let written = self.write_through(user, &order).await?;
 
         // The flush that stored the new count has set the statuses, whoever won.
         let checkout = self.stored_checkout(user, id).await?;

@@ -37,18 +37,28 @@ pub async fn load(cache: &Cache, store: &Store, users: &[UserId]) -> Vec<Result<
         Ok(Lease::Granted(lease)) => Some((index, lease.as_str())),
         _ => None,
     });
-    let mut waiting = &granted.collect::<Vec<_>>()[..];
+    let mut waiting: Vec<_> = granted.collect();
     while !waiting.is_empty() {
         let wanted: Vec<_> = waiting.iter().map(|&(index, _)| &users[index]).collect();
-        let installed = match store.load_some(&wanted).await {
-            Ok(records) => cache.install(waiting.iter().map(|&(_, lease)| lease).zip(records).collect()).await,
-            Err(error) => vec![Err(error); waiting.len()],
+        let records = match store.load_some(&wanted).await {
+            Ok(records) => records,
+            Err(error) => {
+                waiting.iter().for_each(|&(index, _)| outcomes[index] = Err(error.clone()));
+                break;
+            }
         };
-        let (done, rest) = waiting.split_at(installed.len());
-        for (&(index, _), installed) in done.iter().zip(installed) {
+        let (mut indexes, mut leased) = (Vec::new(), Vec::new());
+        for ((index, lease), record) in std::mem::take(&mut waiting).into_iter().zip(records) {
+            let Some(record) = record else {
+                waiting.push((index, lease));
+                continue;
+            };
+            indexes.push(index);
+            leased.push((lease, record));
+        }
+        for (index, installed) in indexes.into_iter().zip(cache.install(leased).await) {
             outcomes[index] = installed.map(Lease::Cached);
         }
-        waiting = rest;
     }
     outcomes
 }

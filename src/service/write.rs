@@ -9,6 +9,8 @@ use crate::outage::Unavailable;
 
 impl Carts {
     pub async fn write(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
+        // A commit needs every line, whatever the caller does.
+        let detail = if self.ack.is_write_back() { detail } else { Detail::Whole };
         let written = self.apply(user, write, detail).await?;
         self.acknowledge(&written.cached, Some(&written.before)).await?;
         if !written.replayed {
@@ -18,21 +20,21 @@ impl Carts {
     }
 
     /// Returns once MySQL holds the returned cart, or a later one.
-    pub async fn sync(&self, user: &UserId, conditions: Conditions, detail: Detail) -> Result<Written, Error> {
-        self.write_through(user, &Write { conditions, ..Write::default() }, detail).await
+    pub async fn sync(&self, user: &UserId, conditions: Conditions) -> Result<Written, Error> {
+        self.write_through(user, &Write { conditions, ..Write::default() }).await
     }
 
     /// Removes the cart's lines, keys and checkouts from both stores.
     pub async fn erase(&self, user: &UserId) -> Result<(), Error> {
         let erase = Write { replace: true, step: Some(Step::Erase), ..Write::default() };
-        self.write_through(user, &erase, Detail::VersionOnly).await?;
+        self.write_through(user, &erase).await?;
         Ok(self.cache.evict(std::slice::from_ref(user)).await?)
     }
 
     /// Applies a write that is safe to repeat, and commits it whatever the ack mode.
-    pub(super) async fn write_through(&self, user: &UserId, write: &Write, detail: Detail) -> Result<Written, Error> {
+    pub(super) async fn write_through(&self, user: &UserId, write: &Write) -> Result<Written, Error> {
         until_confirmed(|| async {
-            let written = self.apply(user, write, detail).await?;
+            let written = self.apply(user, write, Detail::Whole).await?;
             self.checkout_committer.commit(&written.cached, Some(&written.before)).await?;
             Ok(written)
         })

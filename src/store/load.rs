@@ -4,39 +4,38 @@ use std::collections::HashMap;
 
 use super::session::{BEGIN_SNAPSHOT, unreadable};
 use super::{Store, sql};
-use crate::batcher::take_until_full;
-use crate::cart::{Cart, Record, UserId, Version};
+use crate::cart::{Cart, Limits, Record, UserId, Version};
 use crate::outage::Unavailable;
 
-/// One read takes no more carts once they have this many lines.
-const LINES_PER_READ: usize = 5000;
+/// Room for the largest cart, so that every read finishes at least one.
+const LINES_PER_READ: usize = Limits::LINES_CEILING as usize + 1;
 
 impl Store {
-    /// Reads the first of these carts, and as many after it as fit. A cart never stored is empty.
-    pub async fn load_some(&self, users: &[&UserId]) -> Result<Vec<Record>, Unavailable> {
-        let mut session = self.session().await?;
-        let select = format!(
-            "SELECT user_id, version, line_count, markers FROM cartback_carts WHERE user_id IN ({})",
-            sql::list(users.iter().copied())
-        );
-        let rows: Vec<(String, Version, usize, String)> = session.begin(&BEGIN_SNAPSHOT, &[select]).await?.next()?;
-        let rows: HashMap<_, _> =
-            rows.iter().map(|(user, version, lines, markers)| (&**user, (*version, *lines, markers))).collect();
+    /// Reads as many of these carts as fit in one round trip. The others are `None`. A cart never stored is empty.
+    pub async fn load_some(&self, users: &[&UserId]) -> Result<Vec<Option<Record>>, Unavailable> {
+        let listed = sql::list(users.iter().copied());
+        let mut statements = BEGIN_SNAPSHOT.map(String::from).to_vec();
+        statements.extend([
+            format!("SELECT user_id, version, line_count, markers FROM cartback_carts WHERE user_id IN ({listed})"),
+            format!("{} LIMIT {LINES_PER_READ}", sql::select_lines("cartback_items", "user_id", &listed)),
+            "COMMIT".into(),
+        ]);
+        let mut results = self.session().await?.finish(&statements).await?;
+        let rows: Vec<(String, Version, usize, String)> = results.next()?;
+        let rows: HashMap<_, _> = rows.iter().map(|row| (&*row.0, row)).collect();
+        let mut lines = results.next_lines()?;
+        let is_cut_short = lines.values().map(Vec::len).sum::<usize>() == LINES_PER_READ;
 
-        let line_count = |user: &&UserId| rows.get(user.as_ref()).map_or(0, |&(_, lines, _)| lines);
-        let users = take_until_full(users.iter().copied(), LINES_PER_READ, line_count);
-        let select = (!rows.is_empty())
-            .then(|| sql::select_lines("cartback_items", "user_id", &sql::list(users.iter().copied())));
-        let mut lines = session.commit(select.into_iter().collect()).await?.next_lines()?;
-
-        let record = |user: &UserId| {
+        let record = |user: &&UserId| {
+            let lines = lines.remove(user.as_ref()).unwrap_or_default();
             let (version, markers) = match rows.get(user.as_ref()) {
-                Some(&(version, _, markers)) => (version, serde_json::from_str(markers).map_err(|_| unreadable())?),
+                Some((_, _, line_count, _)) if is_cut_short && lines.len() < *line_count => return Ok(None),
+                Some((_, version, _, markers)) => (*version, serde_json::from_str(markers).map_err(|_| unreadable())?),
                 None => Default::default(),
             };
-            let cart = Cart::new(user.clone(), version, lines.remove(user.as_ref()).unwrap_or_default());
-            Ok(Record { cart, markers })
+            Ok(Some(Record { cart: Cart::new((*user).clone(), version, lines), markers }))
         };
-        users.into_iter().map(record).collect()
+        let records: Vec<_> = users.iter().map(record).collect::<Result<_, Unavailable>>()?;
+        if records.iter().any(Option::is_some) { Ok(records) } else { Err(unreadable()) }
     }
 }

@@ -17,10 +17,11 @@ use crate::outage::Unavailable;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 
-/// If this process stalls inside the transaction, MySQL hangs up after 5 s and frees its locks.
-pub const BEGIN: [&str; 2] = ["SET SESSION wait_timeout = 5", "START TRANSACTION"];
-pub const BEGIN_SNAPSHOT: [&str; 3] =
-    [BEGIN[0], "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION READ ONLY"];
+pub const BEGIN: [&str; 1] = ["START TRANSACTION"];
+pub const BEGIN_SNAPSHOT: [&str; 2] =
+    ["SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION READ ONLY"];
+/// If this process stalls between two round trips of a transaction, MySQL hangs up and frees its locks.
+const SHORTEN_TIMEOUT: &str = "SET SESSION wait_timeout = 5";
 const RESTORE_TIMEOUT: &str = "SET SESSION wait_timeout = DEFAULT";
 
 pub struct Session(Option<Conn>);
@@ -58,7 +59,8 @@ impl Session {
 
     /// Sends `begin` and the statements in one round trip.
     pub async fn begin(&mut self, begin: &[&str], statements: &[String]) -> Result<Results, StoreError> {
-        self.send(&begin.iter().copied().chain(statements.iter().map(String::as_str)).collect::<Vec<_>>()).await
+        let statements: Vec<_> = statements.iter().map(String::as_str).collect();
+        self.send(&[&[SHORTEN_TIMEOUT], begin, &statements].concat()).await
     }
 
     pub async fn query(&mut self, statement: &str) -> Result<Results, StoreError> {

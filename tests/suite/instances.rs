@@ -13,9 +13,9 @@ async fn stock_shop() -> Shop {
     Shop::on(Redis::standalone("").await, &["--ack=redis"]).await
 }
 
-/// More lines than Redis sends whole to a write that needs only some.
-async fn fill_with_100_lines(api: &Api, user: &str) {
-    let items: Vec<_> = (0..100).map(|line| json!({"product_id": format!("product-{line}"), "quantity": 1})).collect();
+/// So many that a write which needs only some does without the rest.
+async fn fill_with_200_lines(api: &Api, user: &str) {
+    let items: Vec<_> = (0..200).map(|line| json!({"product_id": format!("product-{line}"), "quantity": 1})).collect();
     api.replace(user, json!({"items": items})).await.ok();
 }
 
@@ -46,20 +46,26 @@ in_both_ack_modes! {
         assert!(carts.iter().map(|&(_, quantity)| quantity).eq(1..=100), "{carts:?}");
     }
 
-    async fn writes_to_part_of_a_large_cart_see_the_rest(shop, "--max-lines=101") {
-        let other = shop.another_instance(&["--max-lines=101"]).await;
+    async fn writes_to_part_of_a_large_cart_see_the_rest(shop, "--max-lines=201") {
+        let other = shop.another_instance(&["--max-lines=201"]).await;
         let apis = [shop.minimal(), other.minimal()];
-        fill_with_100_lines(&shop, "ada").await;
+        fill_with_200_lines(&shop, "ada").await;
 
         other.minimal().keyed("once").add("ada", "last", 1).await.ok();
         assert!(shop.minimal().keyed("once").add("ada", "last", 1).await.replayed());
         shop.minimal().add("ada", "one-too-many", 1).await.problem(409, "too_many_lines");
-        let add = async |turn: usize| apis[turn % 2].add("ada", &format!("product-{}", turn / 2 % 100), 1).await.ok();
+        let add = async |turn: usize| apis[turn % 2].add("ada", &format!("product-{}", turn / 2 % 200), 1).await.ok();
         join_all((0..400).map(add)).await;
 
-        let lines: Vec<_> = (0..100).map(|line| format!("product-{line}=5")).collect();
+        let lines: Vec<_> = (0..200).map(|line| format!("product-{line}=3")).collect();
         shop.assert_lasting("ada", &format!("{} last=1", lines.join(" "))).await;
-        shop.set("ada", "last", 2).await.ok();
+        for (product, quantity) in [("last", 2), ("last", 0), ("product-0", 7), ("last", 4), ("last", 5)] {
+            shop.minimal().set("ada", product, quantity).await.ok();
+        }
+        shop.minimal().add("ada", "one-too-many", 1).await.problem(409, "too_many_lines");
+        assert_eq!(shop.cart("ada").await.lines(), format!("product-0=7 {} last=5", lines[1..].join(" ")));
+        shop.minimal().set("ada", "last", 6).await.ok();
+        assert_eq!(shop.set("ada", "last", 7).await.pairs().len(), 201);
         other.minimal().empty("ada").await.ok();
         shop.assert_lasting("ada", "").await;
     }
@@ -69,7 +75,7 @@ in_both_ack_modes! {
 async fn a_minimal_write_does_not_read_a_large_cart() {
     let shop = stock_shop().await;
     let other = shop.another_instance(&["--ack=redis"]).await;
-    fill_with_100_lines(&shop, "ada").await;
+    fill_with_200_lines(&shop, "ada").await;
     shop.redis.run(0, "CONFIG RESETSTAT").await;
 
     for api in [&*other, &*shop, &*other] {
