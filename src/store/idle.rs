@@ -79,18 +79,15 @@ impl Store {
 
     /// Deletes those of the carts that are still at their version, with their checkouts.
     pub async fn delete_unchanged(&self, carts: &[&IdleCart]) -> Result<usize, StoreError> {
-        let select = format!(
-            "SELECT user_id, version FROM cartback_carts FORCE INDEX (PRIMARY) \
-             WHERE user_id IN ({}) FOR UPDATE SKIP LOCKED",
-            sql::list(carts.iter().map(|cart| &cart.user_id))
-        );
+        let rows = sql::rows_of("cartback_carts", "user_id", &sql::list(carts.iter().map(|cart| &cart.user_id)));
+        let select = format!("SELECT user_id, version {rows} FOR UPDATE SKIP LOCKED");
         let mut session = self.session().await?;
         let stored: HashMap<String, Version> = session.begin(&BEGIN, &[select]).await?.next()?.into_iter().collect();
         let unchanged = carts.iter().filter(|cart| stored.get(cart.user_id.as_ref()) == Some(&cart.version));
         let users: Vec<_> = unchanged.map(|cart| &cart.user_id).collect();
 
         let listed = sql::list(users.iter().copied());
-        let delete = |table| format!("DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE user_id IN ({listed})");
+        let delete = |table| format!("DELETE {table} {}", sql::rows_of(table, "user_id", &listed));
         let deletes = vec![checkouts::delete_all(&listed), delete("cartback_items"), delete("cartback_carts")];
         session.commit(if users.is_empty() { vec![] } else { deletes }).await?;
         Ok(users.len())

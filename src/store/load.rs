@@ -16,7 +16,10 @@ impl Store {
         let listed = sql::list(users.iter().copied());
         let mut statements = BEGIN_SNAPSHOT.map(String::from).to_vec();
         statements.extend([
-            format!("SELECT user_id, version, line_count, markers FROM cartback_carts WHERE user_id IN ({listed})"),
+            format!(
+                "SELECT user_id, version, line_count, markers {}",
+                sql::rows_of("cartback_carts", "user_id", &listed)
+            ),
             format!("{} LIMIT {LINES_PER_READ}", sql::select_lines("cartback_items", "user_id", &listed)),
             "COMMIT".into(),
         ]);

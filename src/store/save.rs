@@ -19,7 +19,7 @@ const UPDATE_CARTS: &str = "ON DUPLICATE KEY UPDATE version = VALUES(version), u
     load_token = VALUES(load_token), orders = VALUES(orders), line_count = VALUES(line_count), \
     total_quantity = VALUES(total_quantity), markers = VALUES(markers)";
 const UPDATE_LINES: &str = "ON DUPLICATE KEY UPDATE quantity = VALUES(quantity)";
-// On a small table the optimizer would rather scan, and so wait for other carts' locks.
+// The index is forced for the reason that `sql::rows_of` gives.
 const DELETE_LINES: &str = "DELETE cartback_items FROM cartback_items FORCE INDEX (PRIMARY) WHERE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,17 +118,12 @@ fn judge(version: Version, load: Load, stored: StoredCart) -> Verdict {
 }
 
 fn select_carts(users: String) -> String {
-    format!(
-        "SELECT user_id, version, load_token, orders FROM cartback_carts FORCE INDEX (PRIMARY) \
-         WHERE user_id IN ({users})"
-    )
+    format!("SELECT user_id, version, load_token, orders {}", sql::rows_of("cartback_carts", "user_id", &users))
 }
 
 fn select_lines(users: String) -> String {
-    let added_at = sql::micros("added_at");
-    format!(
-        "SELECT user_id, {added_at}, quantity FROM cartback_items WHERE user_id IN ({users}) ORDER BY user_id, added_at"
-    )
+    let (added_at, rows) = (sql::micros("added_at"), sql::rows_of("cartback_items", "user_id", &users));
+    format!("SELECT user_id, {added_at}, quantity {rows} ORDER BY user_id, added_at")
 }
 
 fn stored_carts(results: &mut Results) -> Result<HashMap<String, StoredCart>, Unavailable> {

@@ -34,6 +34,12 @@ pub fn list<'a, T: AsRef<str> + 'a>(ids: impl IntoIterator<Item = &'a T>) -> Str
     literals.join(",")
 }
 
+/// `FROM table WHERE key IN (ids)`. While its statistics say that a table is small, the optimizer would
+/// rather scan it, which is slow once it has grown, and waits for other carts' locks.
+pub fn rows_of(table: &str, key: &str, ids: &str) -> String {
+    format!("FROM {table} FORCE INDEX (PRIMARY) WHERE {key} IN ({ids})")
+}
+
 /// Reads a time column as µs, whatever the session's time zone.
 pub fn micros(column: &str) -> String {
     format!("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {column})")
@@ -71,9 +77,9 @@ pub type LineRow = (String, u64, String, Option<String>, u32);
 
 pub fn select_lines(table: &str, owner_column: &str, owners: &str) -> String {
     let added_at = micros("added_at");
+    let rows = rows_of(table, owner_column, owners);
     format!(
-        "SELECT {owner_column}, {added_at}, product_id, attributes, quantity FROM {table} \
-         WHERE {owner_column} IN ({owners}) ORDER BY {owner_column}, added_at"
+        "SELECT {owner_column}, {added_at}, product_id, attributes, quantity {rows} ORDER BY {owner_column}, added_at"
     )
 }
 

@@ -1,10 +1,11 @@
 //! What reaches MySQL and Redis, when, and at what cost.
 
+use cartback::dev::MySqlServer;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use crate::support::{Instance, Redis, Shop, eventually};
+use crate::support::{Database, Instance, Redis, Shop, eventually, scratch};
 
 #[tokio::test]
 async fn sixty_changes_become_three_rows_from_one_upsert() {
@@ -215,4 +216,32 @@ async fn cold_carts_too_large_for_one_read_arrive_whole() {
     let reads = join_all(users.iter().map(|user| api.cart(user))).await;
 
     assert!(reads.iter().all(|read| read.pairs().len() == 700));
+}
+
+#[tokio::test]
+async fn tables_that_have_outgrown_their_statistics_are_not_scanned() {
+    const STORED: u64 = 5000;
+    let folder = scratch();
+    let server = MySqlServer::start(folder.path(), Database::QUICK_SERVER).await.unwrap();
+    let shop = Shop::on_servers(Redis::standalone("").await, Database::on(&server).await, &["--ack=redis"]).await;
+    for table in ["cartback_carts", "cartback_items"] {
+        shop.db.run(&format!("ALTER TABLE {table} STATS_AUTO_RECALC = 0; ANALYZE TABLE {table}")).await;
+    }
+    let rows_read = async || {
+        let counts = shop.db.rows::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Handler_read%next'").await;
+        counts.iter().map(|(_, count)| count).sum::<u64>()
+    };
+    let before = rows_read().await;
+
+    let digits = (0..10).map(|digit| format!("SELECT {digit} AS n")).collect::<Vec<_>>().join(" UNION ");
+    let query = format!(
+        "SELECT CONCAT(a.n, b.n, c.n, d.n) AS user_id, 'teapot' AS product_id, 1 AS quantity \
+         FROM ({digits}) a, ({digits}) b, ({digits}) c, ({digits}) d WHERE a.n < {}",
+        STORED / 1000
+    );
+    shop.run(&["import", "--from", &shop.db.url, "--query", &query]).await.ok();
+
+    let read = rows_read().await - before;
+    assert!(read < 3 * STORED, "{read} rows were read");
+    assert_eq!(shop.db.count("cartback_items").await, STORED);
 }
