@@ -15,7 +15,7 @@ use crate::outage::Unavailable;
 const QUEUE_LIMIT: usize = 4096;
 const BATCH_LIMIT: usize = 256;
 /// A batch this large gains little by waiting for more.
-const AMPLE_BATCH: usize = 24;
+const AMPLE_BATCH: usize = 32;
 
 /// A queue of requests, for one task to take in batches.
 pub struct Batcher<Request, Reply> {
@@ -48,6 +48,23 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
     pub async fn submit(&self, request: Request) -> Result<Reply, Unavailable> {
         let (waiter, reply) = oneshot::channel();
         self.push(Job { request, waiter })?;
+        reply.await.unwrap_or(Err(Unavailable::Unconfirmed))
+    }
+
+    /// Like `submit`, but for as long as the request `is_alone`, the caller runs each `round` itself.
+    /// That spares it two changes of thread.
+    pub async fn submit_or_run<Left: Future<Output = Vec<Job<Request, Reply>>>>(
+        &self,
+        request: Request,
+        is_alone: impl Fn() -> bool,
+        round: impl Fn(Vec<Job<Request, Reply>>) -> Left,
+    ) -> Result<Reply, Unavailable> {
+        let (waiter, reply) = oneshot::channel();
+        let mut unanswered = Some(Job { request, waiter });
+        while let Some(job) = unanswered.take_if(|_| is_alone()) {
+            unanswered = Box::pin(round(vec![job])).await.pop();
+        }
+        unanswered.map_or(Ok(()), |job| self.push(job))?;
         reply.await.unwrap_or(Err(Unavailable::Unconfirmed))
     }
 

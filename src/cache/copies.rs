@@ -1,7 +1,7 @@
 //! Recent carts, kept in this process so that Redis need not send them again.
 //!
-//! A copy is never served on its own authority. Every request still goes to Redis, and names the
-//! head of the copy we have. Only if that is not the cart's head does Redis send the cart.
+//! A copy is never served on its own authority. Every request still goes to Redis, to compare the
+//! copy's head with the cart's. Only if they differ does Redis send the cart.
 //! It is `If-None-Match` and `If-Match`, one level down.
 
 use std::sync::Arc;
@@ -38,6 +38,10 @@ impl Copies {
 
     pub fn get(&self, user: &UserId) -> Option<Seen> {
         self.copies.get(user).filter(|copy| copy.clock.age() < self.max_age)
+    }
+
+    pub fn whole(&self, user: &UserId) -> Option<Arc<Cached>> {
+        self.get(user).map(|copy| copy.cached).filter(|copy| copy.is_whole())
     }
 
     /// It may lack lines, but must have every marker.

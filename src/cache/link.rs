@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use deadpool_redis::redis::aio::MultiplexedConnection;
 use deadpool_redis::redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, cmd,
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, ServerErrorKind, cmd,
 };
 use deadpool_redis::{Connection, Manager, Pool, PoolError, Runtime};
 use futures_util::FutureExt;
@@ -41,10 +41,22 @@ impl Link {
     }
 
     pub async fn query<T: FromRedisValue>(&self, address: &Address, command: &Cmd) -> RedisResult<T> {
+        self.send(address, |mut connection| async move { command.query_async(&mut connection).await }).await
+    }
+
+    pub async fn query_all(&self, address: &Address, commands: &Pipeline) -> RedisResult<Vec<Option<String>>> {
+        self.send(address, |mut connection| async move { commands.query_async(&mut connection).await }).await
+    }
+
+    async fn send<T, Reply: Future<Output = RedisResult<T>>>(
+        &self,
+        address: &Address,
+        send: impl FnOnce(MultiplexedConnection) -> Reply,
+    ) -> RedisResult<T> {
         let node = self.node(address)?;
         let connection = tokio::time::timeout(TIMEOUT, node.connection()).await;
-        let mut connection = connection.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
-        let reply = command.query_async(&mut connection).await;
+        let connection = connection.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
+        let reply = send(connection).await;
         if reply.as_ref().is_err_and(needs_new_connection) {
             self.nodes.lock().unwrap().retain(|_, other| !Arc::ptr_eq(other, &node));
         }

@@ -5,6 +5,7 @@ mod copies;
 mod dirty;
 mod durability;
 mod hash;
+mod heads;
 mod info;
 mod keys;
 mod link;
@@ -39,7 +40,6 @@ use self::keys::{Keys, Shard};
 use self::primaries::Primaries;
 use self::script::Runner;
 use self::turns::Turns;
-use self::write::Writes;
 use self::writer::Writer;
 use crate::batcher::Batcher;
 use crate::cart::Limits;
@@ -59,8 +59,9 @@ impl Epoch {
 pub struct Cache {
     runner: Arc<Runner>,
     copies: Arc<Copies>,
+    checks: Arc<heads::Checks>,
     reads: Arc<Batcher<Call, Reply>>,
-    writes: Arc<Writes>,
+    writer: Arc<Writer>,
     turns: Turns,
     ttl: Duration,
     limits: Limits,
@@ -70,10 +71,12 @@ impl Cache {
     pub async fn connect(url: RedisUrl, prefix: &str, ttl: Duration, limits: Limits) -> anyhow::Result<Self> {
         let primaries = Arc::new(Primaries::find(url).await?);
         let (runner, turns) = (Arc::new(Runner::new(primaries, Keys::new(prefix))), Turns::default());
+        let copies = Arc::new(Copies::new(ttl));
         let cache = Self {
+            checks: heads::batcher(runner.clone(), turns.clone()),
             reads: read::batcher(runner.clone(), ttl, turns.clone()),
-            writes: Writes::new(),
-            copies: Arc::new(Copies::new(ttl)),
+            writer: Writer::spawn(runner.with_own_link(), copies.clone(), limits, turns.clone())?,
+            copies,
             runner,
             turns,
             ttl,
@@ -87,15 +90,15 @@ impl Cache {
             "Redis holds carts in layout {layout}, and this release knows only layout {}: upgrade cartback",
             keys::LAYOUT
         );
-        let Self { runner, copies, writes: queue, turns, .. } = cache.clone();
-        Writer { queue, runner: runner.with_own_link(), copies, limits, turns }.spawn()?;
         Ok(cache)
     }
 
-    /// The same cache, whose reads have a connection on the calling thread's runtime.
+    /// The same cache, with a connection on the calling thread's runtime.
     pub fn for_this_thread(&self) -> Self {
         let runner = Arc::new(self.runner.with_own_link());
-        Self { reads: read::batcher(runner, self.ttl, self.turns.clone()), ..self.clone() }
+        let checks = heads::batcher(runner.clone(), self.turns.clone());
+        let reads = read::batcher(runner.clone(), self.ttl, self.turns.clone());
+        Self { runner, checks, reads, ..self.clone() }
     }
 
     pub fn topology(&self) -> &'static str {

@@ -63,7 +63,12 @@ pub fn batcher(runner: Arc<Runner>, ttl: Duration, turns: Turns) -> Arc<Batcher<
 impl Cache {
     /// The cart, if Redis holds a copy that may be served. With `only`, perhaps just its version and that line.
     pub async fn read(&self, user: &UserId, only: Option<&ProductId>) -> Result<Option<Arc<Cached>>, Unavailable> {
-        let (cached, reply) = self.read_any_epoch(user, only).await?;
+        if let Some(copy) = self.copies.whole(user)
+            && self.checks.submit(copy.clone()).await?
+        {
+            return Ok(Some(copy));
+        }
+        let (cached, reply) = Box::pin(self.read_any_epoch(user, only)).await?;
         Ok(cached.filter(|cached| cached.epoch == reply.epoch))
     }
 
@@ -104,7 +109,7 @@ impl Cache {
 
     /// The call for a cart, and the copy that the answer "same" stands for.
     fn ask_for(&self, user: &UserId, only: Option<&ProductId>) -> (Call, Option<Arc<Cached>>) {
-        let copy = self.copies.get(user).map(|copy| copy.cached).filter(|copy| copy.is_whole());
+        let copy = self.copies.whole(user);
         let mut argument = copy.as_ref().map_or("", |copy| &copy.head).to_owned();
         if let Some(product) = only {
             argument.push('\t');

@@ -4,6 +4,8 @@
 //! would keep it syncing most of the time. Waiting out a few rounds of reads, if there are any,
 //! gives the reads their turn and makes the next batch of writes larger.
 
+use std::cell::Cell;
+
 use tokio::sync::watch;
 
 const READ_ROUNDS: u64 = 6;
@@ -29,10 +31,19 @@ impl Turns {
         Reading(self.clone())
     }
 
-    pub async fn let_reads_go(&self) {
+    /// `noticed` is how many batches had finished when the caller last looked.
+    pub async fn let_reads_go(&self, noticed: &Cell<u64>) {
         let mut reads = self.0.subscribe();
         let enough = reads.borrow().finished + READ_ROUNDS;
-        let _ = reads.wait_for(|reads| reads.in_flight == 0 || reads.finished >= enough).await;
+        loop {
+            let _ = reads.wait_for(|reads| reads.in_flight == 0 || reads.finished >= enough).await;
+            let finished = reads.borrow().finished;
+            if noticed.replace(finished) == finished || finished >= enough {
+                return;
+            }
+            // The next reads may only be waiting for this core.
+            std::thread::yield_now();
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::copies::Seen;
 use super::{Cache, Cached};
-use crate::batcher::{Batcher, Job, OnCart};
+use crate::batcher::{Job, OnCart};
 use crate::cart::{Limits, Refusal, UserId, Write};
 use crate::outage::Unavailable;
 
@@ -52,7 +52,6 @@ impl OnCart for Box<Request> {
     }
 }
 
-pub type Writes = Batcher<Box<Request>, Outcome>;
 pub type WriteJob = Job<Box<Request>, Outcome>;
 
 impl Cache {
@@ -61,6 +60,7 @@ impl Cache {
             // No cart can be this large, so other writes need not wait while we find that out.
             return Ok(Outcome::Refused(Refusal::TooManyLines(self.limits.max_lines)));
         }
-        self.writes.submit(Box::new(Request { user: user.clone(), write: write.clone(), detail, fetched: None })).await
+        let request = Request { user: user.clone(), write: write.clone(), detail, fetched: None };
+        self.writer.write(&self.runner, Box::new(request)).await
     }
 }

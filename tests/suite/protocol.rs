@@ -185,6 +185,33 @@ async fn carts_from_an_old_snapshot_are_not_served() {
 }
 
 #[tokio::test]
+async fn a_copy_that_matches_an_old_snapshot_is_not_served() {
+    let mut shop = stock_shop().await;
+    let other = shop.another_instance(&["--ack=redis"]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    shop.redis.run(0, "SAVE").await;
+    other.set("ada", "teapot", 2).await.ok();
+    other.sync("ada").await.ok();
+
+    shop.redis.nodes[0].restart().await.unwrap();
+
+    assert_eq!(shop.cart("ada").await.lines(), "teapot=2");
+}
+
+#[tokio::test]
+async fn a_copy_that_matches_a_demoted_primary_is_not_served() {
+    let shop = stock_shop().await;
+    let new_primary = Proxy::to(shop.redis.nodes[0].port).await;
+    new_primary.hang();
+    shop.set("ada", "teapot", 1).await.ok();
+
+    // Until it has synced, it keeps its carts and its replication id.
+    shop.redis.run(0, &format!("REPLICAOF 127.0.0.1 {}", new_primary.port)).await;
+
+    assert_eq!(shop.cart("ada").await.status, 503);
+}
+
+#[tokio::test]
 async fn a_cart_reloaded_during_a_commit_does_not_hide_that_commit() {
     let shop = Shop::open(&["--ack=mysql"]).await;
     let (slow, mysql) = shop.behind_mysql_proxy(&["--ack=mysql"]).await;
