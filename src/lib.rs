@@ -8,9 +8,9 @@
 //! | `api` | All of actix: routes, bodies, keys, problems |
 //! | `service` | Use cases: read through, write, merge, check out, import, purge |
 //! | `flush` | The one path from Redis to MySQL, its loop and its waiters |
-//! | `cache` | All of Redis, with the Lua that applies changes |
+//! | `cache` | All of Redis, with the Lua for the steps that must be atomic |
 //! | `store` | All of MySQL |
-//! | `cart` | Ids, lines, changes and checkouts; no I/O |
+//! | `cart` | Ids, lines, changes, checkouts and their rules; no I/O |
 //! | `dev` | Private servers for `cartback dev`, the tests and the benchmark |
 //! | `batcher`, `metrics`, `outage` | Shared by the layers above |
 //!
