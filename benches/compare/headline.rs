@@ -1,6 +1,7 @@
 //! 10,000 users with 8 lines each, 64 connections, default settings.
 
 use std::path::Path;
+use std::slice;
 use std::time::{Duration, Instant};
 
 use crate::rig::Contender::{Cartback, Ceiling, Direct, MySqlAck, Textbook};
@@ -88,7 +89,7 @@ async fn beside_the_load(rig: &Rig) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
-        p99s.push(tokio::join!(load.run(&server, rig.seconds), checkouts, ages).1);
+        p99s.push(tokio::join!(load.run(slice::from_ref(&server), rig.seconds), checkouts, ages).1);
         check_agreement(&server, &rig.ours, Carts::HEADLINE).await;
     }
     let key = rig.redis.get::<Vec<String>>(0, "KEYS cartback:*:cart:user9999").await.remove(0);

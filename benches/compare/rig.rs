@@ -131,7 +131,22 @@ impl Rig {
     }
 
     pub async fn serve(&self, contender: Contender) -> Instance {
-        let command = match contender {
+        Instance::start(self.server_command(contender)).await
+    }
+
+    /// Only the first flushes, because two of the textbook's flushers would overwrite each other.
+    async fn serve_several(&self, contender: Contender, count: usize) -> Vec<Instance> {
+        let mut servers = vec![self.serve(contender).await];
+        while servers.len() < count {
+            let mut command = self.server_command(contender);
+            command.arg("--no-flush");
+            servers.push(Instance::start(command).await);
+        }
+        servers
+    }
+
+    fn server_command(&self, contender: Contender) -> Command {
+        match contender {
             Contender::Cartback => self.cartback(&["serve"]),
             Contender::MySqlAck => self.cartback(&["serve", "--ack=mysql"]),
             baseline => {
@@ -142,8 +157,7 @@ impl Rig {
                 command.args(["--serve", baseline.name()]);
                 command
             }
-        };
-        Instance::start(command).await
+        }
     }
 
     /// Runs the contenders in turns, and returns the medians of each.
@@ -151,20 +165,21 @@ impl Rig {
         let mut runs = vec![Vec::new(); contenders.len()];
         for _ in 0..self.turns {
             for (runs, &contender) in runs.iter_mut().zip(contenders) {
-                runs.push(self.measure(&self.serve(contender).await, contender, load).await);
+                let servers = self.serve_several(contender, load.instances).await;
+                runs.push(self.measure(&servers, contender, load).await);
             }
         }
         runs.iter().map(|runs| medians(runs)).collect()
     }
 
-    pub async fn measure(&self, server: &Instance, contender: Contender, load: Load) -> Figures {
-        load.run(server, WARM_UP_SECONDS).await;
+    pub async fn measure(&self, servers: &[Instance], contender: Contender, load: Load) -> Figures {
+        load.run(servers, WARM_UP_SECONDS).await;
         let before = self.mysql_work().await;
-        let timing: Timing = load.run(server, self.seconds).await;
+        let timing: Timing = load.run(servers, self.seconds).await;
         let after = self.mysql_work().await;
-        let peak_memory = server.peak_memory();
+        let peak_memory = servers[0].peak_memory();
         if contender != Contender::Ceiling {
-            check_agreement(server, self.database(contender), load.carts).await;
+            check_agreement(&servers[0], self.database(contender), load.carts).await;
         }
         eprintln!(
             "{} on {}, {}: {:.0} requests/s, p99 {:.1} ms",

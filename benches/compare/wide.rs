@@ -43,6 +43,8 @@ pub async fn run(rig: &Rig) {
         ("set, one hot cart", Load::new("set", Carts { users: 1, ..Carts::HEADLINE })),
         ("set, 1,000 connections", Load { connections: 1000, ..headline("set") }),
         ("set, keyed", headline("keyed")),
+        ("set, 2 instances", Load { instances: 2, ..headline("set") }),
+        ("mixed, 2 instances", Load { instances: 2, ..headline("mixed") }),
         ("set, never coalescing", Load::new("spread", MANY)),
         ("get, mostly cold", Load::new("get", MILLION)),
     ] {
@@ -67,11 +69,11 @@ pub async fn run(rig: &Rig) {
 
 async fn on_a_cluster(rig: &Rig) {
     let cluster = Redis::cluster(DURABLE, false).await;
-    let server = Instance::start(rig.cartback(&["serve", "--redis-url", &cluster.url])).await;
+    let servers = [Instance::start(rig.cartback(&["serve", "--redis-url", &cluster.url])).await];
     for kind in ["set", "get"] {
         let mut runs = Vec::new();
         for _ in 0..rig.turns {
-            runs.push(rig.measure(&server, Cartback, Load::new(kind, Carts::HEADLINE)).await);
+            runs.push(rig.measure(&servers, Cartback, Load::new(kind, Carts::HEADLINE)).await);
         }
         print_row(&format!("{kind}, Cluster of 3 on the same cores"), None, medians(&runs));
     }

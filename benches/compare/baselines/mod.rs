@@ -52,7 +52,7 @@ fn reply(user_id: &str, lines: Lines) -> HttpResponse {
     HttpResponse::Ok().json(Cart { user_id, version: 1_798_894_800_123_456, total_quantity, items })
 }
 
-pub async fn serve(name: &str) {
+pub async fn serve(name: &str, flushes: bool) {
     let setting = |name| std::env::var(name).unwrap();
     let (redis, mysql) = (setting("CARTBACK_REDIS_URL"), setting("CARTBACK_MYSQL_URL"));
     // Each worker has pools of its own, so no request crosses a thread.
@@ -65,7 +65,9 @@ pub async fn serve(name: &str) {
         _ => {
             let flusher = textbook::Textbook::new(&redis, pool());
             let turns = flusher.turns.clone();
-            actix_web::rt::spawn(flusher.flush_forever());
+            if flushes {
+                actix_web::rt::spawn(flusher.flush_forever());
+            }
             run(move || textbook::Textbook { turns: turns.clone(), ..textbook::Textbook::new(&redis, pool()) }).await
         }
     }
