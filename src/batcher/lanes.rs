@@ -128,3 +128,28 @@ pub fn by_cart<Request: OnCart, Reply>(jobs: &[Job<Request, Reply>]) -> impl Ite
 async fn nothing_on_panic<T>(batch: impl Future<Output = Vec<T>>) -> Vec<T> {
     AssertUnwindSafe(batch).catch_unwind().await.unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn requests_that_nobody_waits_for_are_dropped_and_the_next_is_answered() {
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let log = asked.clone();
+        let answer_all = move |users: Vec<UserId>| {
+            log.lock().unwrap().extend(users.iter().map(UserId::to_string));
+            std::future::ready(vec![Ok(()); users.len()])
+        };
+        let batcher = Batcher::spawn_for_carts(|_| 0, answer_all);
+
+        assert!(batcher.submit(UserId::stored("gone")).now_or_never().is_none());
+        tokio::task::yield_now().await;
+        let reply = tokio::time::timeout(std::time::Duration::from_secs(5), batcher.submit(UserId::stored("ada")));
+
+        assert!(matches!(reply.await, Ok(Ok(()))));
+        assert_eq!(*asked.lock().unwrap(), ["ada"]);
+    }
+}
