@@ -39,9 +39,6 @@ struct Options {
     /// Be this baseline's server
     #[arg(long, hide = true)]
     serve: Option<String>,
-    /// Leave the flushing to another of its kind
-    #[arg(long, hide = true)]
-    no_flush: bool,
     /// `cargo bench` passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -59,7 +56,7 @@ enum Part {
 async fn main() {
     let options = Options::parse();
     if let Some(baseline) = options.serve {
-        return baselines::serve(&baseline, !options.no_flush).await;
+        return baselines::serve(&baseline).await;
     }
     for part in options.parts {
         let rig = Rig::start(options.seconds, options.turns).await;

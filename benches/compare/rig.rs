@@ -139,7 +139,7 @@ impl Rig {
         let mut servers = vec![self.serve(contender).await];
         while servers.len() < count {
             let mut command = self.server_command(contender);
-            command.arg("--no-flush");
+            command.env("CARTBACK_NO_FLUSH", "true");
             servers.push(Instance::start(command).await);
         }
         servers

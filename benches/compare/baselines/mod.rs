@@ -52,7 +52,7 @@ fn reply(user_id: &str, lines: Lines) -> HttpResponse {
     HttpResponse::Ok().json(Cart { user_id, version: 1_798_894_800_123_456, total_quantity, items })
 }
 
-pub async fn serve(name: &str, flushes: bool) {
+pub async fn serve(name: &str) {
     let setting = |name| std::env::var(name).unwrap();
     let (redis, mysql) = (setting("CARTBACK_REDIS_URL"), setting("CARTBACK_MYSQL_URL"));
     // Each worker has pools of its own, so no request crosses a thread.
@@ -65,7 +65,7 @@ pub async fn serve(name: &str, flushes: bool) {
         _ => {
             let flusher = textbook::Textbook::new(&redis, pool());
             let turns = flusher.turns.clone();
-            if flushes {
+            if std::env::var_os("CARTBACK_NO_FLUSH").is_none() {
                 actix_web::rt::spawn(flusher.flush_forever());
             }
             run(move || textbook::Textbook { turns: turns.clone(), ..textbook::Textbook::new(&redis, pool()) }).await
