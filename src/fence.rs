@@ -84,3 +84,12 @@ impl KnownFence {
         *self.0.write().unwrap() = fence;
     }
 }
+
+/// One reading of a cart from MySQL into Redis. Every later change in Redis belongs to that load.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Load {
+    /// Random, and new for each load.
+    pub token: u64,
+    /// The stamp that was read.
+    pub base: crate::cart::Stamp,
+}

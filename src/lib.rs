@@ -9,6 +9,7 @@ mod batcher;
 mod cache;
 mod cart;
 pub mod cli;
+mod clock;
 pub mod dev;
 mod fault;
 mod fence;

@@ -18,8 +18,10 @@ pub enum Unavailable {
     /// Both servers are up, but the step lost to another, and what became of it is not known.
     #[error("the cart could not be confirmed as stored")]
     Unconfirmed,
-    #[error("the cart is damaged, or MySQL will not store it: `cartback status` says which")]
-    Stuck,
+    #[error("the cart is damaged: `cartback status` says more")]
+    Damaged,
+    #[error("MySQL refuses to store the cart: `cartback status` says why")]
+    Refused,
 }
 
 impl Unavailable {

@@ -154,9 +154,10 @@ impl From<Unavailable> for Problem {
                 error.to_string()
             }
             Unavailable::TimedOut | Unavailable::Unconfirmed => error.to_string(),
-            Unavailable::Stuck => {
-                return Self::new(Code::Unavailable, "this cart is damaged in Redis; /v1/admin/status says more");
+            Unavailable::Damaged => {
+                return Self::new(Code::Unavailable, "this cart is damaged; /v1/admin/status says more");
             }
+            Unavailable::Refused => "MySQL refuses to store this cart, and /v1/admin/status says why".into(),
         };
         Self::new(Code::Unavailable, cause + "; a write may have happened, so repeat it with the same Idempotency-Key")
     }

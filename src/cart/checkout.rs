@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use uuid::{ContextV7, Uuid};
 
 use super::conditions::digest;
 use super::{
@@ -140,7 +142,7 @@ impl Checkout {
             return Err(Refusal::TooManyHolds(MAX_HOLDS));
         }
         Ok(Self {
-            checkout_id: CheckoutId::stored(uuid::Uuid::now_v7().to_string()),
+            checkout_id: new_id(now),
             user_id: cart.user_id.clone(),
             merged_into: None,
             cart_version: cart.version,
@@ -199,6 +201,14 @@ impl Checkout {
             }
         }
     }
+}
+
+/// Ids sort by their time, and within a millisecond in the order in which this process made them.
+fn new_id(now: Timestamp) -> CheckoutId {
+    static COUNTER: Mutex<ContextV7> = Mutex::new(ContextV7::new());
+    let time = Duration::from_micros(now.micros());
+    let time = uuid::Timestamp::from_unix(&COUNTER, time.as_secs(), time.subsec_nanos());
+    CheckoutId::stored(Uuid::new_v7(time).to_string())
 }
 
 /// The chosen lines, in the cart's order. A line that is chosen twice adds up.

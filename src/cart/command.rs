@@ -23,7 +23,7 @@ pub enum Command {
     Replace { items: Vec<Item>, metadata: Option<Metadata> },
     /// Removes the lines and the metadata.
     Empty,
-    /// Takes this cart's lines, metadata and stamp. A cart that has ever been written declines.
+    /// Takes this cart's lines, metadata and last activity. A cart that has ever been written declines.
     Import(Box<Cart>),
 
     /// Answers as absorbing the guest would, and changes nothing.
@@ -31,15 +31,15 @@ pub enum Command {
     /// Freezes a guest's cart until the merge is settled. A cart that has left `stamp` declines.
     Freeze { stamp: Stamp, merge: PendingMerge },
     /// Takes in a frozen guest, or records that it was declined. With `decision`, its checkouts come too.
-    Absorb { merge_id: String, guest: Guest, decision: Option<(u64, Decision)> },
+    Absorb { merge_id: String, began: Option<Stamp>, guest: Guest, decision: Option<(u64, Decision)> },
     /// Thaws a guest's cart, and empties it if it was absorbed.
     Settle { merge_id: String, absorbed: bool },
 
     /// Counts a decision about the cart's checkouts, and subtracts what was `ordered`.
     /// A cart whose count has left `decisions` declines.
     Decide { decisions: u64, decision: Option<Decision>, ordered: Vec<Line> },
-    /// Removes everything, with the user's checkouts. A cart whose count has left `decisions` declines.
-    Erase { decisions: u64 },
+    /// Removes everything, with the user's checkouts. `even_if_frozen` gives up a merge that cannot be finished.
+    Erase { even_if_frozen: bool },
     /// Removes everything, with the cart's checkouts. A cart that has left `stamp` declines.
     Purge { stamp: Stamp },
 }

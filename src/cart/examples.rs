@@ -67,7 +67,7 @@ pub fn random_history(seed: u64, length: usize) -> Vec<Cart> {
         let command = match random.random_range(0..20) {
             0 => Command::Empty,
             1 => Command::Decide { decisions: cart.markers.decisions, decision: None, ordered: Vec::new() },
-            2 => Command::Erase { decisions: cart.markers.decisions },
+            2 => Command::Erase { even_if_frozen: false },
             _ => Command::Change {
                 changes: (0..3).map(|_| random_change(&mut random, &cart.lines)).collect(),
                 metadata: random_patch(&mut random),

@@ -12,6 +12,8 @@ use super::{Decision, KeyedRequest, Order, PendingMerge, Refusal};
 pub struct Markers {
     /// The last 100 keyed requests.
     pub keys: Recent<24>,
+    /// How many came before those.
+    pub forgotten_keys: u64,
     /// The last 100 merges into this cart, each with `+` if it was absorbed and `-` if it was declined.
     pub merges: Recent<17>,
     /// The merge out of this cart that has it frozen.
@@ -33,9 +35,10 @@ impl Markers {
     pub fn to_texts(&self) -> BTreeMap<&str, String> {
         let known = [
             ("keys", self.keys.as_str().to_owned()),
+            ("forgotten_keys", unless_zero(self.forgotten_keys)),
             ("merges", self.merges.as_str().to_owned()),
             ("moving", self.pending_merge.as_ref().map(to_json).unwrap_or_default()),
-            ("decisions", if self.decisions > 0 { self.decisions.to_string() } else { String::new() }),
+            ("decisions", unless_zero(self.decisions)),
             ("decision", self.decision.as_ref().map(to_json).unwrap_or_default()),
         ];
         let known = known.into_iter().filter(|(_, text)| !text.is_empty());
@@ -48,6 +51,7 @@ impl Markers {
         }
         let mut markers = Self {
             keys: take(&mut texts, "keys", Recent::parse)?.unwrap_or_default(),
+            forgotten_keys: take(&mut texts, "forgotten_keys", from_json)?.unwrap_or_default(),
             merges: take(&mut texts, "merges", Recent::parse)?.unwrap_or_default(),
             pending_merge: take(&mut texts, "moving", from_json)?,
             decisions: take(&mut texts, "decisions", from_json)?.unwrap_or_default(),
@@ -83,6 +87,17 @@ impl Markers {
         }
     }
 
+    pub fn remember_key(&mut self, request: &KeyedRequest) {
+        let key_count = self.key_count() + 1;
+        self.keys.remember(request.as_ref());
+        self.forgotten_keys = key_count - self.keys.count() as u64;
+    }
+
+    /// How many keyed requests the cart has ever taken.
+    pub fn key_count(&self) -> u64 {
+        self.forgotten_keys + self.keys.count() as u64
+    }
+
     /// `None` if this cart has yet to absorb or decline the merge.
     pub fn absorbed(&self, merge_id: &str) -> Option<bool> {
         self.merges.recall(merge_id).map(|entry| entry.ends_with('+'))
@@ -109,6 +124,10 @@ fn take<Marker>(
     parse: fn(&str) -> Option<Marker>,
 ) -> Result<Option<Marker>, InvalidMarker> {
     texts.remove(name).map(|text| parse(&text).ok_or(InvalidMarker(name))).transpose()
+}
+
+fn unless_zero(count: u64) -> String {
+    if count > 0 { count.to_string() } else { String::new() }
 }
 
 fn to_json(marker: &impl serde::Serialize) -> String {

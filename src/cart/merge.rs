@@ -3,13 +3,16 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Cart, Conditions, Line, Metadata, UserId};
+use super::{Cart, Conditions, Line, Metadata, Stamp, UserId};
 
 /// A merge under way, kept in the guest's cart, with all that another instance needs to finish it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PendingMerge {
     pub id: String,
     pub into: UserId,
+    /// The time, or the target's stamp if that was later. Formats 1 and 2 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began: Option<Stamp>,
     pub strategy: Strategy,
     pub conditions: Conditions,
 }

@@ -7,6 +7,7 @@ mod command;
 mod conditions;
 mod decision;
 mod difference;
+mod erasure;
 #[cfg(test)]
 pub mod examples;
 mod id;
@@ -30,6 +31,7 @@ pub use command::{Command, Effect, Write};
 pub use conditions::{Conditions, IdempotencyKey, KeyedRequest, Precondition};
 pub use decision::{Decision, Order};
 pub use difference::Difference;
+pub use erasure::TOMBSTONE_LIFE;
 pub use id::{CheckoutId, InvalidId, OrderId, ProductId, UserId};
 pub use line::{Line, LineId, LineName};
 pub use markers::{InvalidMarker, Markers};
@@ -61,12 +63,15 @@ pub struct Cart {
     pub lines: Vec<Line>,
     #[serde(skip)]
     pub stamp: Stamp,
+    /// The shopper's latest change or checkout. Idle times count from it.
+    #[serde(skip)]
+    pub active_at: Timestamp,
     #[serde(skip)]
     pub markers: Markers,
 }
 
 impl Cart {
-    /// A cart with no metadata and no markers, whose version is its stamp.
+    /// A cart with no metadata and no markers, whose stamp is also its version and its last activity.
     pub fn new(user_id: UserId, stamp: Stamp, mut lines: Vec<Line>) -> Self {
         lines.sort_by_key(|line| line.added_at);
         Self {
@@ -76,6 +81,7 @@ impl Cart {
             metadata: Metadata::default(),
             lines,
             stamp,
+            active_at: Timestamp::from_micros(stamp),
             markers: Markers::default(),
         }
     }
@@ -92,12 +98,6 @@ impl Cart {
         self.lines.iter().find(is_plain).map_or(0, |line| line.quantity)
     }
 
-    /// Whether the latest change was an erasure or a purge, which leaves nothing worth a row.
-    pub fn is_erased(&self) -> bool {
-        let decision = self.markers.decision.as_deref();
-        matches!(decision, Some(Decision::Erase { stamp } | Decision::Purge { stamp }) if *stamp == self.stamp)
-    }
-
     /// The bytes of its product ids, attributes and metadata.
     pub fn text_bytes(&self) -> usize {
         self.metadata.bytes() + self.lines.iter().map(Line::text_bytes).sum::<usize>()
@@ -111,13 +111,4 @@ impl Cart {
 
 pub fn total_quantity(lines: &[Line]) -> u64 {
     lines.iter().map(|line| u64::from(line.quantity)).sum()
-}
-
-/// One reading of a cart from MySQL into Redis. Every later change in Redis belongs to that load.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Load {
-    /// Random, and new for each load.
-    pub token: u64,
-    /// The stamp that was read.
-    pub base: Stamp,
 }

@@ -1,9 +1,7 @@
 //! What a write does to a cart: its conditions, then its command, then the limits.
 
 use super::lines::Lines;
-use super::{
-    Cart, Command, Decision, Effect, Guest, Line, Markers, Metadata, Refusal, Stamp, Timestamp, Write, total_quantity,
-};
+use super::{Cart, Command, Decision, Effect, Guest, Line, Metadata, Refusal, Stamp, Timestamp, Write, total_quantity};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -62,7 +60,8 @@ impl Rules<'_> {
         {
             return Ok((Effect::Replayed, None));
         }
-        if cart.markers.pending_merge.is_some() && !matches!(command, Command::Settle { .. }) {
+        let thaws = matches!(command, Command::Settle { .. } | Command::Erase { even_if_frozen: true });
+        if cart.markers.pending_merge.is_some() && !thaws {
             return Ok((Effect::Frozen, None));
         }
         if self.declines(command) {
@@ -78,7 +77,7 @@ impl Rules<'_> {
             return Ok((Effect::Applied, None));
         }
         if let Some(key) = &conditions.key {
-            next.markers.keys.remember(key.as_ref());
+            next.markers.remember_key(key);
         }
         let changed = next.lines != cart.lines || next.metadata != cart.metadata || next.markers != cart.markers;
         Ok((Effect::Applied, changed.then_some(next)))
@@ -95,7 +94,7 @@ impl Rules<'_> {
             Ok((Effect::Applied, next)) => (true, next),
             _ => (false, None),
         };
-        let mut next = next.unwrap_or_else(|| self.unchanged());
+        let mut next = next.unwrap_or_else(|| Cart { stamp: self.next_stamp(), ..self.cart.clone() });
         next.markers.remember_merge(merge_id, absorbed);
         (effect(absorbed), Some(next))
     }
@@ -106,9 +105,10 @@ impl Rules<'_> {
         match command {
             Command::Import(_) => *current_stamp > 0,
             Command::Freeze { stamp, .. } | Command::Purge { stamp } => stamp != current_stamp,
-            Command::Decide { decisions, .. }
-            | Command::Erase { decisions }
-            | Command::Absorb { decision: Some((decisions, _)), .. } => *decisions != markers.decisions,
+            Command::Absorb { began: Some(began), .. } if self.cart.outlived_merge(*began, self.now) => true,
+            Command::Decide { decisions, .. } | Command::Absorb { decision: Some((decisions, _)), .. } => {
+                *decisions != markers.decisions
+            }
             Command::Settle { merge_id, .. } => {
                 markers.pending_merge.as_ref().is_none_or(|pending| pending.id != *merge_id)
             }
@@ -132,7 +132,10 @@ impl Rules<'_> {
                 Ok(self.with(lines.finish(), metadata.as_ref().unwrap_or(&cart.metadata).clone()))
             }
             Command::Empty => Ok(self.emptied()),
-            Command::Import(imported) => Ok(Cart::clone(imported)),
+            Command::Import(imported) => {
+                let next = self.with(imported.lines.clone(), imported.metadata.clone());
+                Ok(Cart { active_at: imported.active_at, ..next })
+            }
             Command::RehearseMerge(guest) => self.with_guest(guest),
             Command::Freeze { merge, .. } => {
                 let mut next = self.unchanged();
@@ -182,13 +185,9 @@ impl Rules<'_> {
         next
     }
 
-    /// The merges stay, so that a guest which is still frozen cannot be absorbed a second time.
     fn erased(&self, decision: fn(Stamp) -> Decision) -> Cart {
-        let mut next = self.emptied();
-        let Markers { merges, decisions, .. } = next.markers;
-        next.markers = Markers { merges, decisions, ..Markers::default() };
-        next.markers.count_decision(Some(decision(next.stamp)));
-        next
+        let stamp = self.next_stamp();
+        self.cart.erased(stamp, decision(stamp))
     }
 
     fn lines(&self, searches: usize) -> Lines {
@@ -217,6 +216,7 @@ impl Rules<'_> {
             metadata,
             lines,
             stamp,
+            active_at: Timestamp::from_micros(stamp),
             markers: self.cart.markers.clone(),
         }
     }
@@ -277,7 +277,7 @@ mod tests {
     #[test]
     fn a_merge_is_absorbed_once() {
         let guest = Guest::of(&cart("a=2 b=1"), Strategy::Sum);
-        let absorb = Command::Absorb { merge_id: MERGE.into(), guest, decision: None };
+        let absorb = Command::Absorb { merge_id: MERGE.into(), began: None, guest, decision: None };
         let merged = next(&cart("a=1"), absorb.clone());
         assert_eq!(spell(&merged.lines), "a=3 b=1");
         assert_eq!(apply(&merged, absorb), Ok((Effect::Applied, None)));
@@ -289,6 +289,7 @@ mod tests {
         let merge = PendingMerge {
             id: MERGE.into(),
             into: UserId::stored("bo"),
+            began: None,
             strategy: Strategy::Max,
             conditions: Conditions::default(),
         };
@@ -297,13 +298,5 @@ mod tests {
         assert_eq!(apply(&frozen, Command::Empty), Ok((Effect::Frozen, None)));
         assert_eq!(apply(&frozen, settle("another")), Ok((Effect::Declined, None)));
         assert_eq!(next(&frozen, settle(MERGE)).lines, []);
-    }
-
-    #[test]
-    fn a_cart_is_erased_only_until_its_next_change() {
-        let erased = next(&cart("a=1"), Command::Erase { decisions: 0 });
-        assert!(erased.is_erased());
-        let coupon = Command::Replace { items: Vec::new(), metadata: Some(metadata(r#"{"coupon":"X"}"#)) };
-        assert!(!next(&erased, coupon).is_erased());
     }
 }

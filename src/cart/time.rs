@@ -15,10 +15,6 @@ impl Timestamp {
         Self(micros)
     }
 
-    pub fn now() -> Self {
-        Self(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64)
-    }
-
     /// Stops at 1970.
     pub fn minus(self, period: Duration) -> Self {
         Self(Duration::from_micros(self.0).saturating_sub(period).as_micros() as u64)

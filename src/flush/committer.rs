@@ -51,7 +51,7 @@ impl Committer {
                 Err(StoreError::Fenced) => latest = Box::pin(self.read_again(&latest)).await?,
                 Ok(Verdict::Beaten | Verdict::Busy) => break,
                 // The background flusher reports a cart that MySQL refuses. It is no outage.
-                Err(StoreError::Refused { .. }) if self.target == Target::Tables => return Err(Unavailable::Stuck),
+                Err(StoreError::Refused { .. }) if self.target == Target::Tables => return Err(Unavailable::Refused),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -64,7 +64,7 @@ impl Committer {
         match self.submit(taken).await? {
             Ok(_) | Err(StoreError::Collided) => Ok(()),
             Err(StoreError::Fenced) => Err(Obstacle::Unsealed),
-            Err(StoreError::Refused { .. }) => Err(Obstacle::Unavailable(Unavailable::Stuck)),
+            Err(StoreError::Refused { .. }) => Err(Obstacle::Unavailable(Unavailable::Refused)),
             Err(error) => Err(Unavailable::from(error).into()),
         }
     }

@@ -16,7 +16,6 @@ use super::back_off;
 use super::replay::Replay;
 use crate::batcher::{Batcher, Job, Lane};
 use crate::cache::{Cache, Seal, SealState};
-use crate::cart::Timestamp;
 use crate::fault::Fault;
 use crate::fence::{Fence, Generation, Shard};
 use crate::metrics::METRICS;
@@ -265,6 +264,7 @@ impl Steps {
         METRICS.recovery_duration_seconds.observe(seconds);
         tracing::info!(cause = name, shards, seconds, "recovered. {meaning}");
         // The shards are served whether or not `status` gets to show this.
-        let _ = self.store.record_recovery(&LastRecovery { cause: name.into(), seconds, at: Timestamp::now() }).await;
+        let _ =
+            self.store.record_recovery(&LastRecovery { cause: name.into(), seconds, at: crate::clock::now() }).await;
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Carts;
 use crate::batcher::runs_of;
 use crate::cache::Obstacle;
-use crate::cart::{Line, Timestamp, UserId};
+use crate::cart::{Line, UserId};
 use crate::outage::Unavailable;
 use crate::store::{IdleCart, IdleFilter, IdlePage};
 
@@ -24,7 +24,7 @@ impl Carts {
         after: Option<UserId>,
         limit: usize,
     ) -> Result<IdlePage, Unavailable> {
-        let now = Timestamp::now();
+        let now = crate::clock::now();
         let started = Instant::now();
         let mut page = IdlePage { carts: Vec::new(), next: after };
         loop {

@@ -42,7 +42,7 @@ impl Carts {
         loop {
             let seen = self.look_thawed(user).await?;
             let cart = &seen.cached.cart;
-            let now = Timestamp::now();
+            let now = crate::clock::now();
             let lock = self.checkout_store.lock_for_opening(cart, &digest, conditions.key.as_ref(), now);
             let judge = |opening| judge_opening(cart, request, &conditions, opening, now);
             let decided = self.decide(&seen, lock, judge).await?;
@@ -207,7 +207,7 @@ fn judge_closing(
     let mut changes = Vec::new();
     let command = match closing {
         Closing::Complete { order_id, paid } => {
-            let order = checkout.complete(order_id, paid, Timestamp::now())?;
+            let order = checkout.complete(order_id, paid, crate::clock::now())?;
             order.map(|order| count_decision(cart, Some(Decision::Order(order)), checkout.lines.clone()))
         }
         Closing::Cancel => checkout.cancel()?.then(|| {

@@ -96,7 +96,7 @@ impl Carts {
             }
             Err(StoreError::Collided | StoreError::Locked) => Ok(false),
             // The background flusher reports a cart that MySQL refuses. It is no outage.
-            Err(StoreError::Refused { .. }) => Err(Unavailable::Stuck),
+            Err(StoreError::Refused { .. }) => Err(Unavailable::Refused),
             Err(error) => self.passed_fence(&cached.cart.user_id, Err(error)).await,
         }
     }

@@ -40,13 +40,13 @@ impl Carts {
     async fn erase_cart(&self, user: &UserId) -> Result<(), Error> {
         loop {
             let seen = match self.look_thawed(user).await {
-                Err(Unavailable::Stuck) => {
+                Err(Unavailable::Damaged) => {
                     self.cache.discard(user).await?;
                     continue;
                 }
                 seen => seen?,
             };
-            let write = Some(Command::Erase { decisions: seen.cached.cart.markers.decisions }.into());
+            let write = Some(Command::Erase { even_if_frozen: false }.into());
             let judge = |()| Ok(Judgement { write, changes: Vec::new(), answer: () });
             let decided = self.decide(&seen, self.checkout_store.lock_cart(user), judge).await?;
             if decided.is_some_and(|((), outcome)| outcome.effect == Effect::Applied) {
@@ -64,7 +64,7 @@ impl Carts {
     ) -> anyhow::Result<Purged> {
         let filter =
             IdleFilter { idle_for, idle_at_most: None, prefix: prefix.into(), product_id: None, include_empty: true };
-        let now = Timestamp::now();
+        let now = crate::clock::now();
         let mut purged = Purged::default();
         let mut after = None;
         loop {

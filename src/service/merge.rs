@@ -9,9 +9,7 @@ use std::sync::Arc;
 use super::decide::Judgement;
 use super::{Carts, Error};
 use crate::cache::Outcome;
-use crate::cart::{
-    Cart, Command, Conditions, Decision, Effect, Guest, PendingMerge, Refusal, Strategy, Timestamp, UserId, Write,
-};
+use crate::cart::{Cart, Command, Conditions, Decision, Effect, Guest, PendingMerge, Refusal, Strategy, UserId, Write};
 use crate::flush::back_off;
 use crate::outage::Unavailable;
 
@@ -44,7 +42,7 @@ impl Carts {
             }
 
             let id = format!("{:016x}", rand::random::<u64>());
-            let merge = PendingMerge { id, into: into.clone(), strategy, conditions: conditions.clone() };
+            let merge = PendingMerge { id, into: into.clone(), began: None, strategy, conditions: conditions.clone() };
             let freeze = Command::Freeze { stamp: guest.cached.cart.stamp, merge: merge.clone() };
             let frozen = self.take_step(from, freeze.into()).await?;
             if frozen.effect == Effect::Applied {
@@ -100,7 +98,7 @@ impl Carts {
     async fn absorb_with_checkouts(&self, guest: &Cart, merge: &PendingMerge) -> Result<Outcome, Unavailable> {
         loop {
             let seen = self.look(&merge.into).await?;
-            let adopt = Decision::Adopt { guest: guest.user_id.clone(), at_micros: Timestamp::now().micros() };
+            let adopt = Decision::Adopt { guest: guest.user_id.clone(), at_micros: crate::clock::now().micros() };
             let write = Some(absorb(guest, merge, Some((seen.cached.cart.markers.decisions, adopt))));
             let judge = |()| Ok(Judgement { write, changes: Vec::new(), answer: () });
             match self.decide(&seen, self.checkout_store.lock_cart(&merge.into), judge).await {
@@ -131,6 +129,11 @@ impl Carts {
 }
 
 fn absorb(guest: &Cart, merge: &PendingMerge, decision: Option<(u64, Decision)>) -> Write {
-    let command = Command::Absorb { merge_id: merge.id.clone(), guest: Guest::of(guest, merge.strategy), decision };
+    let command = Command::Absorb {
+        merge_id: merge.id.clone(),
+        began: merge.began,
+        guest: Guest::of(guest, merge.strategy),
+        decision,
+    };
     Write { command, conditions: merge.conditions.clone() }
 }

@@ -112,7 +112,7 @@ impl Carts {
             Some(Obstacle::Unsealed) => self.recovery.ensure_sealed(Shard::of(user)).await?,
             // If the damaged cart is clean, MySQL has it whole.
             Some(Obstacle::Unreadable(_)) if self.cache.evict(std::slice::from_ref(user)).await? == [false] => {
-                return Err(Unavailable::Stuck);
+                return Err(Unavailable::Damaged);
             }
             _ => {}
         }

@@ -61,7 +61,7 @@ pub fn is_fence_error(error: &ServerError) -> bool {
 
 /// It follows the clock, so that a restored database does not count through old revisions again.
 fn next_revision() -> String {
-    format!("GREATEST(revision + 1, {})", Timestamp::now().micros())
+    format!("GREATEST(revision + 1, {})", crate::clock::now().micros())
 }
 
 fn generations_text(fence: &Fence) -> String {

@@ -6,7 +6,8 @@ use super::load::STAMP;
 use super::save_plan::{SavePlan, StoredCart, StoredCarts, Verdict};
 use super::session::{Results, Session};
 use super::{Store, StoreError, fence, lines, sql};
-use crate::cart::{Cart, Load};
+use crate::cart::Cart;
+use crate::fence::Load;
 use crate::metrics::METRICS;
 use crate::outage::Unavailable;
 

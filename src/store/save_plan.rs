@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::sql::{self, Literal, Nullable};
 use super::{checkouts, lines};
-use crate::cart::{Cart, Decision, Difference, Line, Load, Stamp, Timestamp};
+use crate::cart::{Cart, Decision, Difference, Line, Stamp};
+use crate::fence::Load;
 
 const INSERT_CARTS: &str = "INSERT INTO cartback_carts \
     (user_id, version, stamp, updated_at, load_token, decisions, stored_lines, total_quantity, metadata, markers) VALUES";
@@ -106,7 +107,7 @@ impl SavePlan {
             "({user},{},{},{},{},{},{},{},{},{})",
             cart.version,
             cart.stamp,
-            Literal(Timestamp::from_micros(cart.stamp)),
+            Literal(cart.active_at),
             load.token,
             // A cart that was cached under layout 1 has not counted the opening of its checkouts.
             cart.markers.decisions.max(stored_decisions),

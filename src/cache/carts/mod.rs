@@ -73,7 +73,7 @@ pub enum Obstacle {
 impl From<Unavailable> for Obstacle {
     fn from(error: Unavailable) -> Self {
         match error {
-            Unavailable::Stuck => Self::Unreadable(Unreadable("its key holds no hash".into())),
+            Unavailable::Damaged => Self::Unreadable(Unreadable("its key holds no hash".into())),
             error => Self::Unavailable(error),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Request;
 use crate::cache::CachedCart;
 use crate::cache::layout::HashEdit;
-use crate::cart::{Effect, Limits, Refusal, Rules, Timestamp};
+use crate::cart::{Effect, Limits, Refusal, Rules};
 
 /// Each write is answered with a cart of its own, so a plan takes no more once those are this large.
 const PLAN_BYTES: usize = 1 << 20;
@@ -39,7 +39,7 @@ impl Plan {
 
     fn apply(&mut self, request: &Request, limits: Limits) -> Result<Effect, Refusal> {
         let Some(write) = &request.write else { return Ok(Effect::Applied) };
-        let rules = Rules { cart: &self.after.cart, limits, now: Timestamp::now() };
+        let rules = Rules { cart: &self.after.cart, limits, now: crate::clock::now() };
         let (effect, next) = rules.apply(write)?;
         if let Some(next) = next {
             self.new_keys += usize::from(write.conditions.key.is_some());

@@ -99,7 +99,7 @@ impl Round {
             }
             Ok(Swapped::Cart(text)) => return self.answer_from_hash(&text, jobs, revision, unanswered),
             Ok(Swapped::NoRoom) => return,
-            Ok(Swapped::Lease(text)) => Lease::parse(&text).map_or(Unavailable::Stuck.into(), Obstacle::Cold),
+            Ok(Swapped::Lease(text)) => Lease::parse(&text).map_or(Unavailable::Damaged.into(), Obstacle::Cold),
             Ok(Swapped::Unflushed) => Obstacle::Unflushed,
             Ok(Swapped::Unsealed) => Obstacle::Unsealed,
             Ok(Swapped::Wait) => Obstacle::OthersTurn,

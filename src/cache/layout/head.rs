@@ -10,8 +10,9 @@ use std::fmt::Write;
 
 use arrayvec::ArrayString;
 
-use crate::cart::{Load, Stamp};
+use crate::cart::Stamp;
 use crate::fence::Generation;
+use crate::fence::Load;
 
 /// The right to put one reading of MySQL into Redis. Its token becomes that load's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

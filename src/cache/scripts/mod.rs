@@ -197,7 +197,7 @@ fn unpack<Reply: DeserializeOwned>(
     for call in 0..count {
         replies.push(match failures.get(&call) {
             // Someone has put another kind of value in one cart's place. Redis itself is fine.
-            Some(error) if error.contains("WRONGTYPE") => Err(Unavailable::Stuck),
+            Some(error) if error.contains("WRONGTYPE") => Err(Unavailable::Damaged),
             Some(error) => Err(Unavailable::redis(error)),
             None => Ok(successes.next().ok_or_else(unexpected)?),
         });

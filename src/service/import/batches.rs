@@ -3,7 +3,8 @@
 use super::Imported;
 use super::draft::Draft;
 use super::row::{self, Row};
-use crate::cart::{Cart, Limits, Timestamp, UserId};
+use crate::cart::{Cart, Limits, UserId};
+use crate::clock;
 use crate::store::{OldRow, OldTable};
 
 const CARTS_PER_BATCH: usize = 500;
@@ -95,7 +96,7 @@ impl Batches {
             return;
         }
         let user = draft.user().clone();
-        match draft.finish(Timestamp::now()) {
+        match draft.finish(clock::now()) {
             Ok(cart) if cart.lines.is_empty() => {}
             Ok(cart) => {
                 self.batch.bytes += cart.bytes();
@@ -111,7 +112,7 @@ impl Batches {
 
 impl Reading {
     fn add(&mut self, old: &OldRow) -> Result<(), String> {
-        let added = Row::parse(old, Timestamp::now()).and_then(|row| {
+        let added = Row::parse(old, clock::now()).and_then(|row| {
             if row.quantity == 0 {
                 return Ok(());
             }

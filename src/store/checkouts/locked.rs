@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::read::select_rows as select_checkouts;
 use super::write::CheckoutChange;
-use crate::cart::{Cart, Checkout, CheckoutId, Hold, KeyedRequest, Load, Timestamp, UserId};
+use crate::cart::{Cart, Checkout, CheckoutId, Hold, KeyedRequest, Timestamp, UserId};
+use crate::fence::Load;
 use crate::store::save::select_rows as select_carts;
 use crate::store::save_plan::{SavePlan, StoredCarts};
 use crate::store::session::{Results, Session};

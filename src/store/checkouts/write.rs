@@ -54,7 +54,7 @@ pub fn carry_out(decision: &Decision, user: &UserId, has_had_checkouts: bool) ->
         Decision::Adopt { guest, at_micros } => adopt(guest, user, Timestamp::from_micros(*at_micros)),
         Decision::Erase { .. } => delete::statements(user, Scope::Named),
         Decision::MergedAway | Decision::Purge { .. } if !has_had_checkouts => Vec::new(),
-        Decision::MergedAway => vec![supersede(user, SupersededBy::Merge, Timestamp::now())],
+        Decision::MergedAway => vec![supersede(user, SupersededBy::Merge, crate::clock::now())],
         Decision::Purge { .. } => delete::statements(user, Scope::Owned { idle_since: None }),
     }
 }

@@ -9,8 +9,10 @@ use tempfile::TempDir;
 use super::{Api, KEY, scratch};
 
 /// The binary, with no settings but these servers and the admin key. It stops without a drain.
+/// `CARTBACK_TEST_BINARY` names another build to test, such as an earlier release.
 pub fn cartback(redis_url: &str, mysql_url: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cartback"));
+    let mut command =
+        Command::new(std::env::var_os("CARTBACK_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_cartback").into()));
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
     command.env("CARTBACK_REDIS_URL", redis_url).env("CARTBACK_MYSQL_URL", mysql_url).env("CARTBACK_ADMIN_KEYS", KEY);
     command.env("CARTBACK_DRAIN", "0s");
