@@ -4,6 +4,7 @@ mod api;
 mod checkouts;
 mod database;
 mod instance;
+mod prepared;
 mod proxy;
 mod redis;
 mod shop;

@@ -11,6 +11,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::eventually;
+use super::prepared::PreparedStatements;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -19,11 +20,22 @@ enum Mode {
     Hang,
 }
 
-struct Trap {
-    text: String,
+/// Holds one request, or its reply.
+pub struct Trap {
     on_reply: bool,
     sprung: Sprung,
 }
+
+impl Trap {
+    pub fn new(on_reply: bool) -> (Self, Held) {
+        let (reach, reached) = oneshot::channel();
+        let (release, released) = oneshot::channel();
+        (Self { on_reply, sprung: (reach, released) }, Held { reached, release })
+    }
+}
+
+/// Is shown each request, and may answer with a trap for it.
+type Watcher = Box<dyn FnMut(&str) -> Option<Trap> + Send>;
 
 type Sprung = (oneshot::Sender<()>, oneshot::Receiver<()>);
 
@@ -49,8 +61,8 @@ struct State {
     server_port: AtomicU16,
     mode: watch::Sender<Mode>,
     delay: Mutex<Duration>,
-    trap: Mutex<Option<Trap>>,
-    sent: Mutex<Option<Vec<u8>>>,
+    watcher: Mutex<Watcher>,
+    sent: Mutex<Option<String>>,
 }
 
 pub struct Proxy {
@@ -66,7 +78,7 @@ impl Proxy {
             server_port: server_port.into(),
             mode: watch::Sender::new(Mode::Pass),
             delay: Duration::ZERO.into(),
-            trap: None.into(),
+            watcher: Mutex::new(Box::new(|_| None)),
             sent: None.into(),
         });
         let port = listener.local_addr().unwrap().port();
@@ -115,15 +127,21 @@ impl Proxy {
     }
 
     fn trap(&self, text: &str, on_reply: bool) -> Held {
-        let (reach, reached) = oneshot::channel();
-        let (release, released) = oneshot::channel();
-        *self.state.trap.lock().unwrap() = Some(Trap { text: text.into(), on_reply, sprung: (reach, released) });
-        Held { reached, release }
+        let (trap, held) = Trap::new(on_reply);
+        let mut trap = Some(trap);
+        let text = text.to_owned();
+        self.watch(move |request| trap.take_if(|_| request.contains(&text)));
+        held
+    }
+
+    /// Lets `watcher` choose which requests to hold, in place of any earlier choice.
+    pub fn watch(&self, watcher: impl FnMut(&str) -> Option<Trap> + Send + 'static) {
+        *self.state.watcher.lock().unwrap() = Box::new(watcher);
     }
 
     /// What clients have sent since the last call.
     pub fn take_sent(&self) -> String {
-        String::from_utf8_lossy(&self.state.sent.lock().unwrap().replace(Vec::new()).unwrap_or_default()).into_owned()
+        self.state.sent.lock().unwrap().replace(String::new()).unwrap_or_default()
     }
 
     /// Waits until clients have sent `text` so many more times. Returns all that they sent meanwhile.
@@ -157,9 +175,15 @@ async fn relay(client: TcpStream, state: Arc<State>) -> Option<()> {
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.into_split(), server.into_split());
     let reply_trap = Mutex::new(None);
+    let prepared = Mutex::new(PreparedStatements::default());
+    let on_reply = |bytes: &[u8]| {
+        prepared.lock().unwrap().note_reply(bytes);
+        reply_trap.lock().unwrap().take()
+    };
     let on_request = |bytes: &[u8]| {
-        state.sent.lock().unwrap().iter_mut().for_each(|sent| sent.extend(bytes));
-        let trap = state.trap.lock().unwrap().take_if(|trap| String::from_utf8_lossy(bytes).contains(&trap.text))?;
+        let request = prepared.lock().unwrap().spell_out(bytes);
+        state.sent.lock().unwrap().iter_mut().for_each(|sent| sent.push_str(&request));
+        let trap = state.watcher.lock().unwrap()(&request)?;
         if trap.on_reply { reply_trap.lock().unwrap().replace(trap.sprung) } else { Some(trap.sprung) }
     };
     let mut mode = state.mode.subscribe();
@@ -167,7 +191,7 @@ async fn relay(client: TcpStream, state: Arc<State>) -> Option<()> {
         biased;
         mode = mode.wait_for(|&mode| mode != Mode::Pass) => *mode.ok()?,
         ended = pump(&mut from_client, &mut to_server, &state.delay, on_request) => return ended,
-        ended = pump(&mut from_server, &mut to_client, &NO_DELAY, |_| reply_trap.lock().unwrap().take()) => return ended,
+        ended = pump(&mut from_server, &mut to_client, &NO_DELAY, on_reply) => return ended,
     };
     if stopped_by == Mode::Hang {
         std::future::pending::<()>().await;
