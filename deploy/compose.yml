@@ -1,12 +1,10 @@
-# cartback with a MySQL and a durable Redis that only it can reach. See docs/hosting.md.
+# cartback with a MySQL and a Redis that only it can reach. See docs/hosting.md.
 name: cartback
 
 services:
   cartback:
     build: { context: .., dockerfile: deploy/Dockerfile }
     environment:
-      # Safe because this Redis syncs every write, has no replica, and evicts no dirty cart.
-      CARTBACK_ACK: redis
       CARTBACK_REDIS_URL: redis://redis
       CARTBACK_MYSQL_URL: mysql://cartback:${MYSQL_PASSWORD:?set it to letters and digits}@mysql/cartback
       CARTBACK_ADMIN_KEYS: ${CARTBACK_ADMIN_KEYS:?set it to 16 or more characters}
@@ -24,9 +22,8 @@ services:
 
   redis:
     image: redis:8
-    # No snapshots: the append-only file has everything, and a snapshot that fails would stop all writes.
-    command: redis-server --save "" --appendonly yes --appendfsync always --maxmemory 1gb --maxmemory-policy volatile-lru
-    volumes: [redis:/data]
+    # It keeps nothing on disk: MySQL has every write that cartback has acknowledged.
+    command: redis-server --save "" --maxmemory 1gb --maxmemory-policy volatile-lru
     networks: [stores]
     healthcheck: { test: "redis-cli ping | grep PONG", interval: 2s, retries: 60 }
     restart: unless-stopped
@@ -49,4 +46,3 @@ networks:
 
 volumes:
   mysql:
-  redis:

@@ -19,9 +19,7 @@ use crate::store::MySqlUrl;
 const KEY: &str = "dev";
 const DATABASE: &str = "cartback";
 
-// Its private Redis syncs every write to disk, so that Redis is enough.
 #[derive(Args)]
-#[command(mut_arg("ack", |ack| ack.default_value("redis")))]
 pub struct Dev {
     #[command(flatten)]
     listen: Listen,

@@ -3,12 +3,15 @@
 use nix::sys::signal::Signal;
 use tokio::net::TcpStream;
 
-use crate::support::{Instance, cartback, eventually, run, scratch};
+use crate::support::{Instance, cartback, eventually, insist, query, run, scratch};
+
+fn port_after(prefix: &str, log: &str) -> u16 {
+    log.rsplit_once(prefix).unwrap().1.split([' ', '/']).next().unwrap().parse().unwrap()
+}
 
 async fn servers_run(log: &str) -> [bool; 2] {
-    let port = |prefix| log.rsplit_once(prefix).unwrap().1.split([' ', '/']).next().unwrap().parse::<u16>().unwrap();
-    let listens = async |port| TcpStream::connect(("127.0.0.1", port)).await.is_ok();
-    [listens(port("redis://127.0.0.1:")).await, listens(port("root@127.0.0.1:")).await]
+    let listens = async |prefix| TcpStream::connect(("127.0.0.1", port_after(prefix, log))).await.is_ok();
+    [listens("redis://127.0.0.1:").await, listens("root@127.0.0.1:").await]
 }
 
 #[tokio::test]
@@ -22,8 +25,10 @@ async fn dev_keeps_its_data_and_leaves_no_server_behind() {
     let mut instance = Instance::start(dev(&[])).await;
     let api = instance.with("authorization", "Bearer dev");
     api.set("ada", "teapot", 2).await.ok();
-    assert_eq!(api.status().await["ack"], "redis");
+    assert_eq!(api.status().await["ack"], "journal");
     assert_eq!(servers_run(&instance.process.log()).await, [true, true]);
+    query::<()>(port_after("redis://127.0.0.1:", &instance.process.log()), "FLUSHALL").await.unwrap();
+    assert_eq!(insist(async || api.cart("ada").await).await.lines(), "teapot=2");
     assert!(run(dev(&["--listen=127.0.0.1:0"])).await.stderr.contains("another `cartback dev`"));
     assert!(run(dev(&["--listen=0.0.0.0:0"])).await.stderr.contains("loopback only"));
 
