@@ -29,6 +29,23 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: { app.kubernetes.io/name: cartback, app.kubernetes.io/component: server }
+      # Every new pod migrates before it serves, so no release can start on old tables. With nothing pending this
+      # only reads. It has an account of its own, so that the instances' account needs no DDL rights.
+      initContainers:
+        - name: migrate
+          image: cartback
+          args: [migrate]
+          envFrom:
+            - configMapRef: { name: cartback }
+          resources:
+            requests: { cpu: 50m, memory: 32Mi }
+            limits: { cpu: "1", memory: 128Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: migration, mountPath: /secrets/servers, readOnly: true }
       containers:
         - name: cartback
           image: cartback
@@ -43,11 +60,11 @@ spec:
             - { name: CARTBACK_READ_KEYS_FILE, value: /secrets/keys/read }
           ports:
             - { name: http, containerPort: 8080 }
-          # An instance listens only once the migration is over, and waits up to 10 minutes for that.
+          # An instance listens only once it has reached Redis and MySQL.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
-            failureThreshold: 330
+            failureThreshold: 60
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 10
@@ -64,10 +81,11 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          # Whole folders: a file that is mounted with subPath would never see a rotated key.
+          # Whole folders: a file that is mounted with subPath would never see a rotated key or password.
           volumeMounts:
             - { name: servers, mountPath: /secrets/servers, readOnly: true }
             - { name: keys, mountPath: /secrets/keys, readOnly: true }
       volumes:
+        - { name: migration, secret: { secretName: cartback-migration } }
         - { name: servers, secret: { secretName: cartback-servers } }
         - { name: keys, secret: { secretName: cartback-keys } }

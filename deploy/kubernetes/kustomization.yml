@@ -6,7 +6,6 @@ resources:
   - deployment.yml
   - service.yml
   - disruption-budget.yml
-  - migrate.yml
   - purge.yml
 
 # Settings that the instances and the purge must agree on. A change rolls the instances.
