@@ -37,6 +37,7 @@ mod commands;
 mod conditions;
 mod deployed;
 mod dev;
+mod explore;
 mod faults;
 mod histories;
 mod import;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use self::api::{Api, KEY, Reply, spell};
 pub use self::database::Database;
 pub use self::instance::{Instance, Output, cartback, run};
-pub use self::proxy::{Held, Proxy};
+pub use self::proxy::{Held, Proxy, Trap};
 pub use self::redis::{Redis, query, send};
 pub use self::shop::{Shop, refusal_to_serve};
 

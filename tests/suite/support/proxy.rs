@@ -209,7 +209,7 @@ async fn pump(
     loop {
         let length = from.read(&mut buffer).await.ok().filter(|&length| length > 0)?;
         if let Some((reach, released)) = inspect(&buffer[..length]) {
-            reach.send(()).ok()?;
+            let _ = reach.send(());
             released.await.ok()?;
         }
         let delay = *delay.lock().unwrap();
