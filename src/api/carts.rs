@@ -1,8 +1,8 @@
 //! The storefront's routes.
 
-use actix_web::{HttpResponse, HttpResponseBuilder};
 use actix_web::http::StatusCode;
 use actix_web::web::Data;
+use actix_web::{HttpResponse, HttpResponseBuilder};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -55,7 +55,11 @@ pub async fn get_list(carts: Data<Carts>, request: Request) -> Reply {
 }
 
 /// 304 for a caller who has this version.
-fn unless_known(request: &Request, version: Version, with_body: impl FnOnce(HttpResponseBuilder) -> HttpResponse) -> HttpResponse {
+fn unless_known(
+    request: &Request,
+    version: Version,
+    with_body: impl FnOnce(HttpResponseBuilder) -> HttpResponse,
+) -> HttpResponse {
     if request.already_has(version) {
         return versioned(StatusCode::NOT_MODIFIED, version).finish();
     }

@@ -97,11 +97,10 @@ fn cart_endpoints() -> Vec<Endpoint> {
             op.about("Remove a line", "The one without attributes. Fine if there is none.").writes_cart()
         }),
         endpoint("POST /v1/carts/{user_id}/items", storefront, carts::add_item, |op| {
-            op.about("Add to a line", "Atomic: parallel adds all count. It can add to a list, and add add-ons.").takes::<AddItem>().writes_cart().fails(&[
-                TooManyLines,
-                QuantityLimit,
-                CartTooLarge,
-            ])
+            op.about("Add to a line", "Atomic: parallel adds all count. It can add to a list, and add add-ons.")
+                .takes::<AddItem>()
+                .writes_cart()
+                .fails(&[TooManyLines, QuantityLimit, CartTooLarge])
         }),
         endpoint("PATCH /v1/carts/{user_id}/lines/{line_id}", storefront, carts::edit_line, |op| {
             op.about("Edit a line", "It keeps its id and place. If it becomes a twin, both add up in the earlier one.")

@@ -12,8 +12,7 @@ use uuid::{ContextV7, Uuid};
 use super::choice::{ChosenLine, choose};
 use super::conditions::digest;
 use super::{
-    Cart, CheckoutId, Line, LineName, Metadata, Order, OrderId, Refusal, Timestamp, UserId, Version,
-    total_quantity,
+    Cart, CheckoutId, Line, LineName, Metadata, Order, OrderId, Refusal, Timestamp, UserId, Version, total_quantity,
 };
 
 pub(super) const MAX_HOLDS: usize = 20;

@@ -27,7 +27,8 @@ pub fn cart(spelled: &str) -> Cart {
     for &(path, quantity) in &paths {
         let product = path.rsplit([':', '/']).next().unwrap();
         let parent = path.split_once('/').map(|(parent, _)| LineId::of(added_at(parent)));
-        let line = Line::new(name(product), quantity.parse().unwrap(), added_at(path), Metadata::default()).under(parent);
+        let line =
+            Line::new(name(product), quantity.parse().unwrap(), added_at(path), Metadata::default()).under(parent);
         match path.split_once(':') {
             Some((name, _)) => listed.push(ListedLine { list: list(name), line }),
             None => lines.push(line),

@@ -30,7 +30,13 @@ pub struct Guest {
 
 impl Guest {
     pub fn of(cart: &Cart, strategy: Strategy) -> Self {
-        Self { lines: cart.lines.clone(), lists: cart.lists.clone(), metadata: cart.metadata.clone(), strategy, holds_in_all: 0 }
+        Self {
+            lines: cart.lines.clone(),
+            lists: cart.lists.clone(),
+            metadata: cart.metadata.clone(),
+            strategy,
+            holds_in_all: 0,
+        }
     }
 }
 

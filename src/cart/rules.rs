@@ -2,7 +2,10 @@
 
 use super::checkout::MAX_HOLDS;
 use super::lines::{Lines, Reach};
-use super::{Cart, Command, Decision, Effect, Guest, Line, Lists, Metadata, Ordered, Refusal, Stamp, Timestamp, Write, total_quantity};
+use super::{
+    Cart, Command, Decision, Effect, Guest, Line, Lists, Metadata, Ordered, Refusal, Stamp, Timestamp, Write,
+    total_quantity,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -90,7 +93,10 @@ impl Rules<'_> {
         if let Some(key) = &conditions.key {
             next.markers.remember_key(key);
         }
-        let changed = next.lines != cart.lines || next.lists != cart.lists || next.metadata != cart.metadata || next.markers != cart.markers;
+        let changed = next.lines != cart.lines
+            || next.lists != cart.lists
+            || next.metadata != cart.metadata
+            || next.markers != cart.markers;
         Ok((Effect::Applied, changed.then_some(next)))
     }
 
@@ -131,7 +137,8 @@ impl Rules<'_> {
         let cart = self.cart;
         match command {
             Command::Change { changes, metadata } => {
-                let mut lines = self.lines(command.line_count(), changes.iter().any(|change| change.reaches_lists(cart)));
+                let mut lines =
+                    self.lines(command.line_count(), changes.iter().any(|change| change.reaches_lists(cart)));
                 for (index, change) in changes.iter().enumerate() {
                     lines.change(change, index)?;
                 }
@@ -143,7 +150,9 @@ impl Rules<'_> {
                 Ok(self.with(lines.finish(), metadata.as_ref().unwrap_or(&cart.metadata).clone()))
             }
             Command::Empty => Ok(self.with((Vec::new(), cart.lists.clone()), Metadata::default())),
-            Command::EmptyList(list) => Ok(self.with((cart.lines.clone(), cart.lists.without(list)), cart.metadata.clone())),
+            Command::EmptyList(list) => {
+                Ok(self.with((cart.lines.clone(), cart.lists.without(list)), cart.metadata.clone()))
+            }
             Command::Import(imported) => {
                 let next = self.with((imported.lines.clone(), imported.lists.clone()), imported.metadata.clone());
                 Ok(Cart { active_at: imported.active_at, ..next })
@@ -260,7 +269,8 @@ mod tests {
         let mut gone = HashSet::new();
         for pair in random_history(2, 4000).windows(2) {
             let ids = |cart: &Cart| cart.all_lines().map(|(_, line)| line.id()).collect::<HashSet<_>>();
-            let names: HashSet<_> = pair[1].all_lines().map(|(list, line)| (list, line.parent_id(), line.name())).collect();
+            let names: HashSet<_> =
+                pair[1].all_lines().map(|(list, line)| (list, line.parent_id(), line.name())).collect();
             assert!(pair[0].stamp < pair[1].stamp);
             assert!(pair[1].all_lines().is_sorted_by(|(_, a), (_, b)| a.id() < b.id()));
             assert_eq!(names.len(), pair[1].all_lines().count());

@@ -6,7 +6,9 @@ use validator::Validate;
 
 use super::fields::{CEILING, GivenAttributes, Id, count, optional_whole_number, patch_fits_a_line};
 use crate::api::json::objects_or_null;
-use crate::cart::{Attributes, Change, Home, LineId, LineName, LineRef, ListName, Metadata, MetadataPatch, Op, ProductId};
+use crate::cart::{
+    Attributes, Change, Home, LineId, LineName, LineRef, ListName, Metadata, MetadataPatch, Op, ProductId,
+};
 
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]

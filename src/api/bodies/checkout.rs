@@ -8,10 +8,13 @@ use utoipa::ToSchema;
 use validator::{Validate, ValidationError};
 
 use super::fields::{
-    CEILING, GivenAttributes, Id, broken, count, fits_a_cart, flag, line_ref, optional_duration, optional_whole_number, patch_fits_a_cart,
+    CEILING, GivenAttributes, Id, broken, count, fits_a_cart, flag, line_ref, optional_duration, optional_whole_number,
+    patch_fits_a_cart,
 };
 use crate::api::json::objects_or_null;
-use crate::cart::{Attributes, CheckoutRequest, ChosenLine, LineId, LineName, Metadata, MetadataPatch, OrderId, ProductId};
+use crate::cart::{
+    Attributes, CheckoutRequest, ChosenLine, LineId, LineName, Metadata, MetadataPatch, OrderId, ProductId,
+};
 
 const HOLDS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
 

@@ -9,7 +9,9 @@ use super::fields::{
     CEILING, GivenAttributes, Id, broken, count, line_ref, optional_whole_number, patch_fits_a_cart, patch_fits_a_line,
 };
 use crate::api::json::objects_or_null;
-use crate::cart::{Attributes, Change, Edit, Home, LineId, LineName, ListName, Metadata, MetadataPatch, Move, Op, ProductId};
+use crate::cart::{
+    Attributes, Change, Edit, Home, LineId, LineName, ListName, Metadata, MetadataPatch, Move, Op, ProductId,
+};
 
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(deny_unknown_fields)]
