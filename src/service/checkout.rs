@@ -6,8 +6,8 @@ use std::slice;
 use super::decide::Judgement;
 use super::{Carts, Error};
 use crate::cart::{
-    Cart, Checkout, CheckoutId, CheckoutRequest, CheckoutStatus, Command, Conditions, Decision, Effect, MetadataPatch,
-    OrderId, Ordered, Refusal, Timestamp, UserId, Write,
+    Cart, Checkout, CheckoutId, CheckoutRequest, CheckoutStatus, Command, Conditions, Decision, Effect, Line, OrderId,
+    Refusal, Timestamp, UserId, Write,
 };
 use crate::outage::Unavailable;
 use crate::store::{CheckoutChange, Opening};
@@ -27,7 +27,7 @@ enum Opened {
 
 #[derive(Clone, Copy)]
 enum Closing<'a> {
-    Complete { order_id: &'a OrderId, paid: bool, cart_metadata: &'a MetadataPatch },
+    Complete { order_id: &'a OrderId, paid: bool },
     Cancel,
 }
 
@@ -64,10 +64,9 @@ impl Carts {
         id: &CheckoutId,
         order_id: &OrderId,
         paid: bool,
-        cart_metadata: &MetadataPatch,
         conditions: Conditions,
     ) -> Result<(Checkout, bool), Error> {
-        self.close(user, id, Closing::Complete { order_id, paid, cart_metadata }, conditions).await
+        self.close(user, id, Closing::Complete { order_id, paid }, conditions).await
     }
 
     /// Returns the checkout, and whether the request's key had been seen.
@@ -194,7 +193,7 @@ fn judge_opening(
     };
     changes.extend(held_until.map(|until| CheckoutChange::Hold { id: id.clone(), now, until }));
     // Coming back to a checkout is activity too, and only a decision records that.
-    let write = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Ordered::default()).into());
+    let write = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Vec::new()).into());
     changes.extend(conditions.key.clone().map(|key| CheckoutChange::RememberKey { id, key }));
     Ok(Judgement { write, changes, answer })
 }
@@ -207,20 +206,19 @@ fn judge_closing(
 ) -> Result<Judgement<Option<Checkout>>, Refusal> {
     let mut changes = Vec::new();
     let command = match closing {
-        Closing::Complete { order_id, paid, cart_metadata } => {
+        Closing::Complete { order_id, paid } => {
             let order = checkout.complete(order_id, paid, crate::clock::now())?;
-            let ordered = Ordered { lines: checkout.lines.clone(), cart_metadata: cart_metadata.clone() };
-            order.map(|order| count_decision(cart, Some(Decision::Order(order)), ordered))
+            order.map(|order| count_decision(cart, Some(Decision::Order(order)), checkout.lines.clone()))
         }
         Closing::Cancel => checkout.cancel()?.then(|| {
             changes.push(CheckoutChange::Cancel(checkout.checkout_id.clone()));
-            count_decision(cart, None, Ordered::default())
+            count_decision(cart, None, Vec::new())
         }),
     };
     let write = command.map(|command| Write { command, conditions: conditions.clone() });
     Ok(Judgement { write, changes, answer: Some(checkout) })
 }
 
-fn count_decision(cart: &Cart, decision: Option<Decision>, ordered: Ordered) -> Command {
+fn count_decision(cart: &Cart, decision: Option<Decision>, ordered: Vec<Line>) -> Command {
     Command::Decide { decisions: cart.markers.decisions, decision, ordered }
 }

@@ -116,8 +116,7 @@ impl Carts {
     /// The decision to adopt names the guest, who may be erased later. Once it is stored, an empty one takes its place.
     async fn forget_guest(&self, stored: &Cart) -> Result<(), Unavailable> {
         if let Some(Decision::Adopt { .. }) = stored.markers.decision.as_deref() {
-            let forget =
-                Command::Decide { decisions: stored.markers.decisions, decision: None, ordered: Default::default() };
+            let forget = Command::Decide { decisions: stored.markers.decisions, decision: None, ordered: Vec::new() };
             self.take_step(&stored.user_id, forget.into()).await?;
         }
         Ok(())

@@ -4,8 +4,6 @@
 //! |---|---|
 //! | `head` | See `head.rs` |
 //! | `:<product id>[<tab><attributes>]` | `<quantity> <added at, in µs>[ <metadata>]` |
-//! | `+<its parent's added at>:<product id>[<tab><attributes>]` | The same, for an add-on |
-//! | `lists` | All listed lines, if there are any: see `cart/lists/text.rs` |
 //! | `metadata` | The cart's, if it has any |
 //! | `version` | Only while it differs from the stamp |
 //! | `unstored`, `turn` | The scripts' own notes: see `swap.lua` |
@@ -22,8 +20,7 @@ use compact_str::{CompactString, ToCompactString};
 
 use super::{Head, Lease};
 use crate::cart::{
-    Attributes, Cart, Difference, InvalidMarker, Line, LineId, LineName, Lists, Markers, Metadata, ProductId,
-    Timestamp, UserId,
+    Attributes, Cart, Difference, InvalidMarker, Line, LineName, Markers, Metadata, ProductId, Timestamp, UserId,
 };
 
 /// A cart, and the head that Redis holds it under.
@@ -73,14 +70,10 @@ impl CachedCart {
 
     /// The whole hash, with `markers` in place of the cart's own.
     pub fn to_text(&self, markers: &Markers) -> String {
-        let text_bytes = self.cart.text_bytes() + self.cart.lists.text_bytes();
-        let mut text = String::with_capacity(96 + 24 * self.cart.lines.len() + text_bytes);
+        let mut text = String::with_capacity(96 + 24 * self.cart.lines.len() + self.cart.text_bytes());
         text.extend(["head\n", self.head.as_str()]);
         for line in &self.cart.lines {
             text.extend(["\n", &line_field(line), "\n", &line_value(line)]);
-        }
-        if let Some(lists) = self.cart.lists.as_text() {
-            text.extend(["\nlists\n", lists]);
         }
         for (field, value) in other_fields(&self.cart, markers) {
             text.extend(["\n", field, "\n", &value]);
@@ -97,13 +90,11 @@ impl CachedCart {
         let mut parts = text.split('\n');
         while let Some(field) = parts.next() {
             let value = parts.next().ok_or_else(|| bad("a field"))?;
-            match field {
-                _ if field.starts_with([':', '+']) => {
-                    lines.push(parse_line(field, value).ok_or_else(|| bad("a line"))?)
-                }
-                "head" => head = Head::parse(value),
-                "unstored" | "turn" => {}
-                _ => drop(others.insert(field.to_owned(), value.to_owned())),
+            match field.strip_prefix(':') {
+                Some(name) => lines.push(parse_line(name, value).ok_or_else(|| bad("a line"))?),
+                None if field == "head" => head = Head::parse(value),
+                None if field == "unstored" || field == "turn" => {}
+                None => drop(others.insert(field.to_owned(), value.to_owned())),
             }
         }
 
@@ -111,9 +102,6 @@ impl CachedCart {
         let mut cart = Cart::new(user.clone(), head.stamp.unwrap_or_default(), lines);
         if let Some(version) = others.remove("version") {
             cart.version = version.parse().map_err(|_| bad("its version"))?;
-        }
-        if let Some(lists) = others.remove("lists") {
-            cart.lists = Lists::from_text(lists).ok_or_else(|| bad("a list"))?;
         }
         cart.metadata = Metadata::stored(others.remove("metadata")).map_err(|_| bad("its metadata"))?;
         cart.markers = Markers::from_texts(others)?;
@@ -149,13 +137,6 @@ impl HashEdit {
             edit.remove.retain(|field| !set_fields.contains(field));
         }
 
-        if before.lists != after.lists {
-            match after.lists.as_text() {
-                Some(lists) => edit.set("lists".into(), lists.into()),
-                None => edit.remove.push("lists".into()),
-            }
-        }
-
         let mut old_fields = other_fields(before, &before.markers);
         for (field, value) in other_fields(after, &after.markers) {
             if old_fields.remove(field).as_ref() != Some(&value) {
@@ -171,7 +152,7 @@ impl HashEdit {
     }
 }
 
-/// All but the head, the lines and the lists.
+/// All but the head and the lines.
 fn other_fields<'a>(cart: &Cart, markers: &'a Markers) -> BTreeMap<&'a str, String> {
     let mut fields = markers.to_texts();
     fields.extend(cart.metadata.as_json().map(|json| ("metadata", json.to_owned())));
@@ -182,11 +163,7 @@ fn other_fields<'a>(cart: &Cart, markers: &'a Markers) -> BTreeMap<&'a str, Stri
 }
 
 fn line_field(line: &Line) -> CompactString {
-    let mut field = CompactString::const_new("");
-    if let Some(parent) = line.parent_id() {
-        field.extend(["+", itoa::Buffer::new().format(parent.added_at().micros())]);
-    }
-    field.push(':');
+    let mut field = CompactString::const_new(":");
     field.push_str(line.product_id.as_ref());
     if let Some(attributes) = &line.attributes {
         field.extend(["\t", attributes.as_json()]);
@@ -203,24 +180,15 @@ fn line_value(line: &Line) -> CompactString {
     value
 }
 
-fn parse_line(field: &str, value: &str) -> Option<Line> {
-    let (parent, name) = field.split_once(':')?;
-    let parent = match parent.strip_prefix('+') {
-        Some(micros) => Some(LineId::of(parse_time(micros)?)),
-        None => None,
-    };
+fn parse_line(name: &str, value: &str) -> Option<Line> {
     let mut name = name.splitn(2, '\t');
     let product_id = ProductId::stored(name.next()?);
     let attributes = name.next().map(|json| Attributes::stored(json.to_owned())).transpose().ok()?;
     let mut value = value.splitn(3, ' ');
     let quantity = value.next()?.parse().ok().filter(|&quantity| quantity > 0)?;
-    let added_at = parse_time(value.next()?)?;
+    let added_at = value.next()?.parse().ok().filter(|&micros| micros < 1 << 53)?;
     let metadata = Metadata::stored(value.next().map(str::to_owned)).ok()?;
-    Some(Line::new(LineName { product_id, attributes }, quantity, added_at, metadata).under(parent))
-}
-
-fn parse_time(micros: &str) -> Option<Timestamp> {
-    micros.parse().ok().filter(|&micros| micros < 1 << 53).map(Timestamp::from_micros)
+    Some(Line::new(LineName { product_id, attributes }, quantity, Timestamp::from_micros(added_at), metadata))
 }
 
 #[cfg(test)]
