@@ -45,8 +45,8 @@ pub fn draw(path: &Path, title: &str, groups: &[(String, Vec<Figures>)]) {
 fn colour(contender: Contender) -> RGBColor {
     match contender {
         Contender::Default => RGBColor(0, 102, 170),
-        Contender::Redis | Contender::Mysql => RGBColor(120, 175, 215),
-        Contender::Ceiling | Contender::Released => RGBColor(220, 220, 220),
+        Contender::Redis | Contender::Mysql | Contender::Replicated => RGBColor(120, 175, 215),
+        Contender::Ceiling | Contender::Released | Contender::ReleasedRedis => RGBColor(220, 220, 220),
         Contender::Direct | Contender::Textbook => RGBColor(150, 150, 150),
     }
 }

@@ -18,6 +18,10 @@ impl Work {
         Self::from_each(|figure| (figure(&after) - figure(&before)) / requests)
     }
 
+    pub fn servers_cpu_micros(&self) -> f64 {
+        self.instances_cpu_micros + self.redis_cpu_micros + self.mysql_cpu_micros
+    }
+
     fn from_each(of: impl Fn(fn(&Self) -> f64) -> f64) -> Self {
         Self {
             rows_written: of(|work| work.rows_written),
@@ -33,43 +37,30 @@ impl Work {
 #[derive(Clone, Copy)]
 pub struct Figures {
     pub contender: Contender,
-    pub connections: usize,
     pub rate: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
     /// For each request.
     pub work: Work,
-    pub wrk_cpu_micros: f64,
+    /// For each request, with HAProxy's if there is one.
+    pub load_cpu_micros: f64,
     /// Of the instance that took most.
     pub peak_mb: f64,
 }
 
-/// Every turn of every contender on one load.
-#[derive(Default)]
-pub struct Runs(pub Vec<Figures>);
-
-impl Runs {
-    /// The median of each figure, if that contender ran.
-    pub fn medians(&self, contender: Contender, connections: usize) -> Option<Figures> {
-        let is_wanted = |run: &&Figures| run.contender == contender && run.connections == connections;
-        let turns: Vec<_> = self.0.iter().filter(is_wanted).collect();
-        let of = |figure: fn(&Figures) -> f64| median(turns.iter().copied().map(figure));
-        (!turns.is_empty()).then(|| Figures {
-            contender,
-            connections,
+impl Figures {
+    /// The median of each figure.
+    pub fn medians(turns: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| median(turns.iter().map(figure));
+        Self {
+            contender: turns[0].contender,
             rate: of(|run| run.rate),
             p50_ms: of(|run| run.p50_ms),
             p99_ms: of(|run| run.p99_ms),
             work: Work::from_each(|figure| median(turns.iter().map(|run| figure(&run.work)))),
-            wrk_cpu_micros: of(|run| run.wrk_cpu_micros),
+            load_cpu_micros: of(|run| run.load_cpu_micros),
             peak_mb: of(|run| run.peak_mb),
-        })
-    }
-
-    /// Its rate as a multiple of its peer's, or nothing if no peer ran.
-    pub fn lead(&self, figures: Figures) -> String {
-        let peer = figures.contender.peer().and_then(|peer| self.medians(peer, figures.connections));
-        peer.map(|peer| format!("{:.2}", figures.rate / peer.rate)).unwrap_or_default()
+        }
     }
 }
 
@@ -80,7 +71,9 @@ pub fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> f64 
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    percentile(values, 50)
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
 /// The CPU time that a process has used so far.

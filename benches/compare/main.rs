@@ -1,11 +1,17 @@
 //! Compares cartback with three baselines, in turns, on servers that it starts itself.
 //! Run it with `scripts/bench`. docs/performance.md explains the method.
 
+mod arrivals;
+mod balancer;
 mod baselines;
 mod carts;
 mod chart;
+mod comparison;
 mod contender;
+mod copies;
+mod deployment;
 mod figures;
+mod load;
 mod mysql;
 mod options;
 mod parts;
@@ -14,7 +20,8 @@ mod rig;
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 mod table;
-mod wrk;
+mod turn;
+mod workload;
 
 use std::time::Instant;
 

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use cartback::dev::MySqlServer;
 use mysql_async::Row;
+use mysql_async::prelude::Queryable;
 
 use crate::baselines;
-use crate::carts::run_unlogged;
 use crate::support::Database;
 
 /// Every stored cart fits in memory. Commits are as durable as by default.
@@ -85,5 +85,14 @@ async fn count_to(database: &Database, limit: usize) {
     while count < limit as u64 {
         run_unlogged(database, &format!("INSERT INTO numbers SELECT n + {count} FROM numbers")).await;
         count *= 2;
+    }
+}
+
+/// Runs statements on one connection, and keeps them out of the binlog.
+pub async fn run_unlogged(database: &Database, sql: &str) {
+    let mut connection = database.connect().await;
+    connection.query_drop("SET sql_log_bin = 0").await.unwrap();
+    for statement in sql.split(';') {
+        connection.query_drop(statement).await.unwrap();
     }
 }

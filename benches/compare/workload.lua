@@ -1,4 +1,4 @@
--- The requests that wrk sends. wrk.rs describes the workloads, and passes the settings in the environment.
+-- The requests of every workload. workload.rs describes them, and load.rs passes the settings in the environment.
 -- Each of wrk's threads has a Lua state of its own, and sends to one instance.
 
 local ffi = require('ffi')
@@ -63,12 +63,6 @@ function setup(thread)
   thread:set('sample', {})
 end
 
-function init()
-  own_index = index
-  sent = ffi.cast('double *', ffi.cast('uintptr_t', sent_address)) --[[@as table]]
-  math.randomseed(seed + own_index)
-end
-
 -- Counts a request, and returns its number among those of all threads.
 ---@return number
 local function next_position()
@@ -124,6 +118,19 @@ function request()
     return 'GET ' .. cart .. '/checkouts' .. headers .. '\r\n'
   end
   return set_quantity(cart, user)
+end
+
+function init()
+  own_index = index
+  sent = ffi.cast('double *', ffi.cast('uintptr_t', sent_address)) --[[@as table]]
+  math.randomseed(seed + own_index)
+  -- wrk cannot send at set times. For a paced run it only prints the requests, and arrivals.rs sends them.
+  if os.getenv('PRINT') then
+    for _ = 1, number('PRINT') do
+      io.write(request(), '\0')
+    end
+    os.exit(0)
+  end
 end
 
 ---@param summary { requests: integer, duration: integer, errors: table<string, integer> }

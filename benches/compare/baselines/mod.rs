@@ -11,7 +11,11 @@ use actix_web::web::{self, Data, Json, Path};
 use actix_web::{App, HttpResponse, HttpServer};
 use serde::{Deserialize, Serialize};
 
+use crate::carts::Carts;
 use crate::contender::Contender;
+use crate::copies::Original;
+use crate::mysql::run_unlogged;
+use crate::support::Database;
 
 pub const TABLE: &str = "CREATE TABLE IF NOT EXISTS cartback_items (user_id VARCHAR(128), product_id VARCHAR(128), \
     quantity INT NOT NULL, PRIMARY KEY (user_id, product_id)) CHARSET utf8mb4 COLLATE utf8mb4_bin";
@@ -58,6 +62,19 @@ fn reply(user_id: &str, lines: Lines) -> HttpResponse {
     };
     let items = lines.into_iter().map(item).collect();
     HttpResponse::Ok().json(Cart { user_id, version: 1_798_894_800_123_456, total_quantity, items })
+}
+
+/// Stores the carts over whatever these users had.
+pub async fn store(database: &Database, carts: Carts) {
+    let prepare = format!(
+        "DELETE FROM {}; DELETE FROM cartback_items WHERE user_id = 'original'; \
+         INSERT INTO cartback_items SELECT 'original', CONCAT('product-', n), 1 FROM numbers WHERE n < {}",
+        carts.rows_in("cartback_items"),
+        carts.lines
+    );
+    run_unlogged(database, &prepare).await;
+    let original = Original { database, key: "user_id", id: "original" };
+    original.copy(carts.users, &[("user_id", &carts.user_in_sql())]).await;
 }
 
 pub async fn serve(baseline: Contender) {

@@ -8,20 +8,25 @@ use mysql_async::prelude::Queryable;
 
 use crate::baselines::UPSERT;
 use crate::carts::Carts;
+use crate::contender::Contender;
+use crate::deployment::start_ready;
 use crate::figures::median;
-use crate::rig::{Rig, check_agreement, start_ready};
+use crate::rig::Rig;
 use crate::support::{self, Api};
 use crate::table;
+use crate::turn::check_agreement;
 
 const CARTS_IN_A_TRANSACTION: usize = 500;
 
 pub async fn run(rig: &Rig) {
-    let stored = rig.stored_carts().await;
+    let stored = rig.stored_carts();
     let many = Carts { users: rig.options.scaled(100_000), ..stored };
     let some = Carts { users: rig.options.scaled(10_000), ..stored };
     let few = Carts { users: 10, ..stored };
+    rig.provide(many, Contender::Redis).await;
+    rig.provide(some, Contender::Direct).await;
     rig.redis.wipe().await;
-    let instances = [start_ready(rig.cartback(&["serve", "--no-flush", "--ack=redis"])).await];
+    let instances = [start_ready(rig.ours.command(&["serve", "--no-flush", "--ack=redis"])).await];
 
     table::start("Flush", &[&format!("{} carts cached", many.users), "Seconds", "Carts/s", "× row by row"]);
     let plain_seconds = median_of_turns(rig, async || row_by_row(rig, some).await).await;
@@ -33,10 +38,10 @@ pub async fn run(rig: &Rig) {
         println!("| cartback, {} dirty | {seconds:.3} | {rate:.0} | {:.1} |", carts.users, rate / plain_rate);
     }
     let users: Vec<_> = (0..many.users).map(|number| many.user(number)).collect();
-    check_agreement(&instances, &rig.ours, &users, many.lines).await;
+    check_agreement(&instances, &rig.ours.database, &users, many.lines).await;
 
     let started = Instant::now();
-    support::run(rig.cartback(&["resync"])).await.ok();
+    support::run(rig.ours.command(&["resync"])).await.ok();
     println!("| `resync`, with nothing to write | {:.3} | | |", started.elapsed().as_secs_f64());
 }
 

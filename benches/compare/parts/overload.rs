@@ -12,24 +12,29 @@ use tokio::net::TcpStream;
 
 use crate::carts::Carts;
 use crate::contender::Contender;
+use crate::deployment::{REDIS_SETTINGS, start_ready};
 use crate::figures::percentile;
-use crate::rig::{REDIS_SETTINGS, Rig, highest_peak_mb, start_ready};
+use crate::load::Load;
+use crate::rig::Rig;
 use crate::support::{Api, Instance, KEY, Redis};
 use crate::table;
-use crate::wrk::{Load, Workload};
+use crate::turn::highest_peak_mb;
+use crate::workload::Workload;
 
 const SMALL: Carts = Carts::new("bystander", 64, 8);
 const SHOPPERS: usize = 4;
 const PAUSE: Duration = Duration::from_millis(5);
 const LARGE: Carts =
-    Carts { attributes: "CONCAT('{\"note\":\"', REPEAT('x', 2000), '\"}')", ..Carts::new("bulky", 1, 1000) };
+    Carts { attributes: Some("CONCAT('{\"note\":\"', REPEAT('x', 2000), '\"}')"), ..Carts::new("bulky", 1, 1000) };
 /// Larger than a cart may grow, as an earlier release could have stored it.
-const ESCAPED: Carts =
-    Carts { attributes: r#"CONCAT('{"note":"', REPEAT('\\u0001', 2000), '"}')"#, ..Carts::new("escaped", 1, 1000) };
+const ESCAPED: Carts = Carts {
+    attributes: Some(r#"CONCAT('{"note":"', REPEAT('\\u0001', 2000), '"}')"#),
+    ..Carts::new("escaped", 1, 1000)
+};
 
 pub async fn run(rig: &Rig) {
     for carts in [SMALL, LARGE, ESCAPED] {
-        rig.store(carts).await;
+        rig.ours.store(carts).await;
     }
     table::start("Overload", &["Small carts beside", "Requests", "Failed", "p99 ms", "Peak MB", "The others"]);
     alone(rig).await;
@@ -67,7 +72,7 @@ async fn lists_of_checkouts(rig: &Rig) {
 }
 
 async fn clients_that_never_read(rig: &Rig) {
-    let carts = rig.store(Carts { prefix: "unread", users: 30, ..LARGE }).await;
+    let carts = rig.ours.store(Carts { prefix: "unread", users: 30, ..LARGE }).await;
     let instances = rig.serve(Contender::Default, 1, &rig.redis).await;
     let ask = async {
         let mut clients = connect(&instances[0], 300).await;
@@ -91,7 +96,7 @@ async fn crawler(rig: &Rig) {
 }
 
 async fn large_erasure(rig: &Rig) {
-    let carts = rig.store(Carts::new("erased", 1, 1000)).await;
+    let carts = rig.ours.store(Carts::new("erased", 1, 1000)).await;
     let checkouts = rig.options.scaled(800);
     let instances = rig.serve(Contender::Default, 1, &rig.redis).await;
     open_checkouts(&instances[0], carts, checkouts).await;
@@ -106,11 +111,11 @@ async fn large_erasure(rig: &Rig) {
     };
     beside(&format!("erasing {checkouts} checkouts of 1,000 lines"), &instances, &small_users(), erase).await;
     instances[0].flush().await.ok();
-    assert_eq!(rig.ours.count(&format!("cartback_checkouts WHERE user_id = '{}'", carts.user(0))).await, 0);
+    assert_eq!(rig.ours.database.count(&format!("cartback_checkouts WHERE user_id = '{}'", carts.user(0))).await, 0);
 }
 
 async fn low_file_limit(rig: &Rig) {
-    let server = rig.server(Contender::Default);
+    let server = rig.server(Contender::Default, None);
     let mut limited = Command::new("sh");
     limited.args(["-c", r#"ulimit -Sn 1024 && exec "$@""#, "sh"]).arg(server.get_program()).args(server.get_args());
     limited.envs(server.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -158,7 +163,7 @@ async fn open_checkouts(api: &Api, carts: Carts, count: usize) {
 
 /// Returns how the flood itself fared.
 async fn flood(rig: &Rig, instances: &[Instance], workload: Workload, carts: Carts, connections: usize) -> String {
-    let report = Load::new(workload, carts).run(instances, connections, rig.options.seconds).await;
+    let report = Load::new(workload, carts, instances).flat_out(connections, rig.options.seconds).await;
     format!("{} answered, {} errors", report.requests, report.errors)
 }
 

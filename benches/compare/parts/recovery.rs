@@ -7,11 +7,14 @@ use serde::Deserialize;
 
 use crate::carts::Carts;
 use crate::contender::Contender;
+use crate::deployment::{REDIS_SETTINGS, start_ready};
 use crate::figures::median;
-use crate::rig::{REDIS_SETTINGS, Rig, check_agreement, highest_peak_mb, start_ready};
+use crate::load::Load;
+use crate::rig::Rig;
 use crate::support::{Api, Instance, Redis, eventually};
 use crate::table;
-use crate::wrk::{Load, Workload};
+use crate::turn::{check_agreement, highest_peak_mb};
+use crate::workload::Workload;
 
 const CONNECTIONS: usize = 64;
 /// Enough users to have some in every shard.
@@ -36,31 +39,32 @@ impl Journal {
     }
 }
 
-pub async fn run(rig: &Rig) {
-    table::start("Recovery, with two instances under full load", &["Figure", "Value"]);
-    steady_load(rig).await;
-    for workload in [Workload::Shop, Workload::Set] {
+pub async fn under_load(rig: &Rig) {
+    let title = "From an empty Redis's return to serving every shard, with two instances under full load";
+    table::start(title, &["Workload", "Seconds", "At worst"]);
+    for workload in rig.options.workloads_or(&[Workload::Shop, Workload::Set]) {
         let mut turns = Vec::new();
         for _ in 0..rig.options.turns {
             turns.push(lose_redis(rig, workload).await);
         }
         let slowest = turns.iter().copied().fold(0.0, f64::max);
-        let name = workload.name();
-        println!(
-            "| From an empty Redis's return to serving every shard, {name} | {:.2} s, at worst {slowest:.2} |",
-            median(turns)
-        );
-    }
-
-    table::start("Recovery of a journal that nothing trimmed", &["Writes", "Journal MB", "Seconds", "Peak MB"]);
-    for seconds in [1, rig.options.seconds, 3 * rig.options.seconds] {
-        replay(rig, seconds).await;
+        println!("| {} | {:.2} | {slowest:.2} |", workload.name(), median(turns));
     }
 }
 
-async fn steady_load(rig: &Rig) {
+pub async fn from_a_long_journal(rig: &Rig) {
+    let columns = ["Carts", "Journal MB", "Seconds until served", "Peak MB", "Seconds more until stored"];
+    table::start("Recovery of a journal that nothing trimmed", &columns);
+    for count in [11_000, 188_000] {
+        rebuild(rig, rig.options.scaled(count)).await;
+    }
+}
+
+pub async fn size_of_the_journal(rig: &Rig) {
+    table::start("The journal, with two instances under full load", &["Figure", "Value"]);
+    let carts = rig.provide(rig.carts_for(Workload::Set), Contender::Default).await;
     let instances = rig.serve(Contender::Default, 2, &rig.redis).await;
-    let mut load = Load::new(Workload::Set, rig.carts_for(Workload::Set).await);
+    let mut load = Load::new(Workload::Set, carts, &instances);
     let mut oldest_seconds: f64 = 0.0;
     let mut megabytes: f64 = 0.0;
     let watch = async {
@@ -72,7 +76,7 @@ async fn steady_load(rig: &Rig) {
         }
     };
     let report = tokio::select! {
-        report = load.run(&instances, CONNECTIONS, 4 * rig.options.seconds) => report.ok(),
+        report = load.flat_out(CONNECTIONS, 4 * rig.options.seconds) => report.ok(),
         never = watch => never,
     };
     let stopped = Instant::now();
@@ -85,7 +89,7 @@ async fn steady_load(rig: &Rig) {
 /// Kills Redis and starts it empty. Returns the seconds from then until every shard is served.
 async fn lose_redis(rig: &Rig, workload: Workload) -> f64 {
     let mut redis = Redis::standalone(REDIS_SETTINGS).await;
-    let carts = rig.carts_for(workload).await;
+    let carts = rig.provide(rig.carts_for(workload), Contender::Default).await;
     let instances = rig.serve(Contender::Default, 2, &redis).await;
     let lose = async {
         tokio::time::sleep(Duration::from_secs(SECONDS_BEFORE_THE_LOSS)).await;
@@ -94,28 +98,31 @@ async fn lose_redis(rig: &Rig, workload: Workload) -> f64 {
         wait_until_served(&instances, carts).await;
         returned.elapsed().as_secs_f64()
     };
-    let mut load = Load::new(workload, carts);
-    let (report, seconds) = tokio::join!(load.run(&instances, CONNECTIONS, SECONDS_BEFORE_THE_LOSS + 5), lose);
-    check_agreement(&instances, &rig.ours, &report.users, carts.lines).await;
+    let mut load = Load::new(workload, carts, &instances);
+    let (report, seconds) = tokio::join!(load.flat_out(CONNECTIONS, SECONDS_BEFORE_THE_LOSS + 3), lose);
+    check_agreement(&instances, &rig.ours.database, &report.users, carts.lines).await;
     seconds
 }
 
-/// Fills the journal for this long with writes to different carts, and has a new instance recover from it.
-async fn replay(rig: &Rig, seconds: u64) {
-    let carts = rig.stored_carts().await;
+/// Fills the journal with a write to each of this many carts, and has a new instance recover from it.
+async fn rebuild(rig: &Rig, count: usize) {
+    let carts = rig.provide(rig.stored_carts(), Contender::Default).await;
     rig.redis.wipe().await;
-    let writer = [start_ready(rig.cartback(&["serve", "--ack=auto", "--no-flush"])).await];
-    let report = Load::new(Workload::Spread, carts).run(&writer, CONNECTIONS, seconds).await.ok();
-    let journal = Journal::of(&writer[0]).await;
+    let writer = [start_ready(rig.ours.command(&["serve", "--ack=auto", "--no-flush"])).await];
+    let report = Load::new(Workload::Spread, carts, &writer).exactly(count, CONNECTIONS).await.ok();
+    let megabytes = Journal::of(&writer[0]).await.megabytes();
     drop(writer);
+    rig.redis.wipe().await;
 
     let started = Instant::now();
     let instances = rig.serve(Contender::Default, 1, &rig.redis).await;
     wait_until_served(&instances, carts).await;
-    let seconds = started.elapsed().as_secs_f64();
+    let served = started.elapsed().as_secs_f64();
     let peak_mb = highest_peak_mb(&instances);
-    println!("| {} | {:.1} | {seconds:.2} | {peak_mb:.0} |", report.requests, journal.megabytes());
-    check_agreement(&instances, &rig.ours, &report.users, carts.lines).await;
+    eventually("the carts are stored", async || instances[0].flush().await.succeeded()).await;
+    let stored = started.elapsed().as_secs_f64() - served;
+    println!("| {count} | {megabytes:.1} | {served:.2} | {peak_mb:.0} | {stored:.1} |");
+    check_agreement(&instances, &rig.ours.database, &report.users, carts.lines).await;
 }
 
 async fn wait_until_served(instances: &[Instance], carts: Carts) {

@@ -4,9 +4,11 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::carts::cart_of;
 use crate::contender::Contender;
+use crate::deployment::start_ready;
 use crate::figures::median;
-use crate::rig::{Rig, start_ready};
+use crate::rig::Rig;
 use crate::support::{Api, Reply};
 use crate::table;
 
@@ -59,8 +61,8 @@ pub async fn on_each_size(rig: &Rig) {
 pub async fn beside_the_release(rig: &Rig) {
     for ack in ["auto", "redis"] {
         rig.redis.wipe().await;
-        let earlier = start_ready(rig.released(&["serve", "--ack", ack])).await;
-        let current = start_ready(rig.cartback(&["serve", "--ack", ack])).await;
+        let earlier = start_ready(rig.released().command(&["serve", "--ack", ack, "--key-prefix=released"])).await;
+        let current = start_ready(rig.ours.command(&["serve", "--ack", ack])).await;
         let mut earlier_watch = Stopwatch::default();
         let mut current_watch = Stopwatch::default();
         for _ in 0..rig.options.scaled(200) {
@@ -81,11 +83,6 @@ pub async fn beside_the_release(rig: &Rig) {
 
 fn new_user() -> String {
     format!("route{:08x}", rand::random::<u32>())
-}
-
-fn cart_of(lines: usize) -> Value {
-    let item = |line| json!({"product_id": format!("product-{line}"), "quantity": 1});
-    json!({"items": (0..lines).map(item).collect::<Value>()})
 }
 
 /// Of a cart that was loaded from MySQL and then changed.
