@@ -14,7 +14,7 @@ use super::stalls::Stalls;
 use super::venue::{INSTANCES, Venue};
 
 /// How long a move waits for a call that may be stuck behind a stall. It decides only which histories are met.
-const PATIENCE: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_millis(100);
 /// The same, while nothing is held.
 const LONG_PATIENCE: Duration = Duration::from_secs(2);
 /// A shop that does not answer for this long, with nothing in its way, has failed.
@@ -43,15 +43,15 @@ struct Episode<'a> {
 
 impl Episode<'_> {
     async fn make(&mut self, next: Move) {
-        if !matches!(next, Move::ReadEveryCart { .. }) && self.stalls.count_move() {
+        if !matches!(next, Move::Meanwhile { .. }) && self.stalls.count_move() {
             // What was held gets a moment to land.
-            let _ = timeout(PATIENCE / 4, self.join_calls()).await;
+            let _ = timeout(PATIENCE / 2, self.join_calls()).await;
         }
         match next {
             Move::Send { request, instance, stall, races } => self.send(request, instance, stall, races).await,
-            Move::ReadEveryCart { instance } => {
+            Move::Meanwhile { requests, instance } => {
                 let route = self.free_instance(instance);
-                self.start(route, CARTS.map(Request::Read).into(), true).await;
+                self.start(route, requests.to_vec(), true).await;
             }
             Move::Strike(strike) => self.strike(strike).await,
             Move::Pause(pause) => sleep(pause).await,

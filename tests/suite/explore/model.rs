@@ -38,13 +38,14 @@ struct Checkout {
 
 pub type CallId = usize;
 
-/// One way in which a step can go. Only a request's last step has an answer.
+/// One way in which a step can go. One of a request's steps gives its answer.
 pub type Outcome = (Model, Option<Answer>);
 
 pub fn steps_of(request: Request) -> usize {
     match request {
         Request::Erase(_) => 4,
-        Request::Merge { .. } | Request::Purge(_) => 2,
+        Request::Merge { .. } => 3,
+        Request::Purge(_) => 2,
         _ => 1,
     }
 }
@@ -72,7 +73,11 @@ impl Model {
                 next.merge(call, into, from, key);
                 None
             }
-            (Request::Merge { into, from, key }, _) => return next.answer_merge(call, into, from, key),
+            (Request::Merge { into, key, .. }, 1) => return next.answer_merge(into, key),
+            (Request::Merge { from, .. }, _) => {
+                next.cart(from).merged_away.take_if(|(merge, _)| *merge == call);
+                None
+            }
             // An erasure that cannot confirm its work starts again, so it may also erase a write that overlaps it.
             (Request::Erase(cart), 0 | 2) => {
                 next.empty(call, cart, |checkout| checkout.listed_with.contains(cart));
@@ -137,8 +142,7 @@ impl Model {
     }
 
     /// A merge that found nothing to move uses its key up only now.
-    fn answer_merge(mut self, call: CallId, into: CartName, from: CartName, key: Option<Key>) -> Vec<Outcome> {
-        self.cart(from).merged_away.take_if(|(merge, _)| *merge == call);
+    fn answer_merge(self, into: CartName, key: Option<Key>) -> Vec<Outcome> {
         let mut keyed = self.clone();
         keyed.cart(into).keys.extend(key);
         [self.read(into), keyed.read(into)].concat()

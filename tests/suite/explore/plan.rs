@@ -16,6 +16,8 @@ const PRODUCTS: [&str; 3] = ["tea", "mug", "pot"];
 /// The longer ones outlast an instance's periodic check, and its patience with Redis.
 const PAUSES_MS: [u64; 8] = [50, 150, 150, 300, 600, 600, 1200, 2300];
 
+static READ_EVERY_CART: [Request; 3] = [Request::Read(CARTS[0]), Request::Read(CARTS[1]), Request::Read(CARTS[2])];
+
 pub struct Plan {
     pub moves: Vec<Move>,
 }
@@ -29,7 +31,9 @@ pub enum Move {
         stall: Option<Stall>,
         races: bool,
     },
-    ReadEveryCart {
+    /// The same between the planned moves, so that more of what they cause is seen. It does not count as a move.
+    Meanwhile {
+        requests: &'static [Request],
         instance: usize,
     },
     Strike(Strike),
@@ -42,7 +46,7 @@ pub struct Stall {
     /// How many round trips pass first, to both servers together.
     pub after: usize,
     pub on_reply: bool,
-    /// How many further moves it lasts for, not counting `ReadEveryCart`.
+    /// How many further moves it lasts for.
     pub moves: usize,
     /// It ends by cutting the connection, and not by delivering the message.
     pub cuts: bool,
@@ -85,22 +89,21 @@ impl Plan {
     pub fn draw(seed: u64, may_strike: bool) -> Self {
         let mut planner = Planner::new(seed);
         let random = &mut planner.random;
-        let count = random.random_range(3..=5);
+        let count = random.random_range(2..=5);
         let mut kinds: Vec<_> = HARMLESS.sample(random, count).copied().chain([Kind::Add]).collect();
         if may_strike && random.random_bool(0.5) {
             let count = random.random_range(1..=2);
             kinds.extend(STRIKES.sample(random, count));
         }
-        let read_chance = *[0.2, 1.0, 1.0].choose(random).unwrap();
+        let flush_chance = planner.pick(&[0.0, 0.5, 1.0]);
+        let read_chance = planner.pick(&[0.2, 1.0, 1.0]);
 
         planner.fill_carts();
         for _ in 0..planner.random.random_range(6..=14) {
             let kind = planner.pick(&kinds);
             planner.add(kind);
-            if planner.random.random_bool(read_chance) {
-                let instance = planner.random.random_range(0..INSTANCES);
-                planner.moves.push(Move::ReadEveryCart { instance });
-            }
+            planner.meanwhile(flush_chance, &[Request::Flush]);
+            planner.meanwhile(read_chance, &READ_EVERY_CART[..planner.carts.len()]);
         }
         Self { moves: planner.moves }
     }
@@ -124,7 +127,7 @@ impl Planner {
         Self {
             moves: Vec::new(),
             carts: &CARTS[..*[2, 2, 3].choose(&mut random).unwrap()],
-            stall_chance: *[0.25, 0.5].choose(&mut random).unwrap(),
+            stall_chance: *[0.3, 0.6].choose(&mut random).unwrap(),
             race_chance: *[0.0, 0.0, 0.4].choose(&mut random).unwrap(),
             random,
         }
@@ -136,6 +139,13 @@ impl Planner {
                 let request = Request::Write { cart, change: Change::Add(self.pick(&PRODUCTS), 1), key: None };
                 self.moves.push(Move::Send { request, instance: 0, stall: None, races: false });
             }
+        }
+    }
+
+    fn meanwhile(&mut self, chance: f64, requests: &'static [Request]) {
+        if self.random.random_bool(chance) {
+            let instance = self.random.random_range(0..INSTANCES);
+            self.moves.push(Move::Meanwhile { requests, instance });
         }
     }
 
@@ -225,10 +235,10 @@ impl Planner {
 
     fn stall(&mut self) -> Stall {
         // Most requests take a few round trips, and some take dozens.
-        let most = self.pick(&[4, 8, 12, 30]);
+        let most = self.pick(&[3, 6, 12, 24]);
         Stall {
             after: self.random.random_range(0..most),
-            on_reply: self.random.random_bool(0.5),
+            on_reply: self.random.random_bool(0.35),
             moves: self.random.random_range(1..=6),
             cuts: self.random.random_bool(0.25),
         }
