@@ -3,32 +3,34 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mysql_async::Conn;
+use mysql_async::prelude::Queryable;
 use serde_json::{Value, json};
 
 use super::history::History;
 use super::request::{Answer, CARTS, CartName, Change, CheckoutNumber, Key, Request};
-use super::venue::{Venue, user_id};
-use crate::support::{Api, Database, Reply, cartback, run};
+use super::venue::{Users, Venue};
+use crate::support::{Api, Reply, cartback, run};
 
 #[derive(Clone)]
 pub struct Client {
-    seed: u64,
+    users: Users,
     history: History,
     apis: Vec<Api>,
-    db: Database,
+    tables: Arc<tokio::sync::Mutex<Conn>>,
     /// Redis and MySQL, as commands reach them.
     command_urls: (String, String),
     checkout_ids: Arc<Mutex<Vec<String>>>,
 }
 
 impl Client {
-    pub fn new(venue: &Venue, seed: u64, history: &History) -> Self {
+    pub fn new(venue: &Venue, history: &History) -> Self {
         let route = &venue.routes[Venue::COMMAND_ROUTE];
         Self {
-            seed,
+            users: venue.users,
             history: history.clone(),
             apis: venue.instances.iter().map(|instance| instance.api.clone()).collect(),
-            db: venue.db.clone(),
+            tables: venue.tables.clone(),
             command_urls: (route.redis.redis_url(), venue.db.url_through(route.mysql.port)),
             checkout_ids: Arc::default(),
         }
@@ -63,7 +65,7 @@ impl Client {
 
     async fn ask(&self, route: usize, request: Request) -> Answer {
         let api = |key: Option<Key>| key.map_or_else(|| self.apis[route].clone(), |key| self.apis[route].keyed(key));
-        let user = |cart| user_id(self.seed, cart);
+        let user = |cart| self.users.id(cart);
         let id = |checkout: CheckoutNumber| self.checkout_ids.lock().unwrap()[checkout].clone();
         let reply = match request {
             Request::Read(cart) => api(None).cart(&user(cart)).await,
@@ -115,7 +117,7 @@ impl Client {
 
     async fn purge(&self, cart: CartName) -> Answer {
         let mut purge = cartback(&self.command_urls.0, &self.command_urls.1);
-        purge.args(["purge", "--idle-for", "1ms", "--prefix", &user_id(self.seed, cart)]);
+        purge.args(["purge", "--idle-for", "1ms", "--prefix", &self.users.id(cart)]);
         let output = run(purge).await;
         match output.code {
             0 if output.stdout.contains("deleted: 1") => Answer::Done,
@@ -126,16 +128,17 @@ impl Client {
     }
 
     async fn select_lines(&self, cart: CartName) -> Answer {
-        let user = user_id(self.seed, cart);
+        let user = self.users.id(cart);
         let select = format!("SELECT product_id, quantity FROM cartback_items WHERE user_id = '{user}'");
-        Answer::Cart(self.db.rows::<(String, u64)>(&select).await.into_iter().collect())
+        let rows: Vec<(String, u64)> = self.tables.lock().await.query(select).await.unwrap();
+        Answer::Cart(rows.into_iter().collect())
     }
 
     async fn select_checkouts(&self) -> Answer {
-        let users = user_id(self.seed, "%");
+        let users = self.users.id("%");
         let select = format!("SELECT metadata, status FROM cartback_checkouts WHERE user_id LIKE '{users}'");
         let key_in = |metadata: &str| serde_json::from_str::<Value>(metadata).unwrap()["key"].as_u64().unwrap() as Key;
-        let rows = self.db.rows::<(String, String)>(&select).await;
+        let rows: Vec<(String, String)> = self.tables.lock().await.query(select).await.unwrap();
         let mut checkouts: Vec<_> = rows.into_iter().map(|(metadata, status)| (key_in(&metadata), status)).collect();
         checkouts.sort();
         Answer::Checkouts(checkouts)

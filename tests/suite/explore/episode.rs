@@ -20,11 +20,12 @@ const LONG_PATIENCE: Duration = Duration::from_secs(2);
 /// A shop that does not answer for this long, with nothing in its way, has failed.
 const TIME_TO_RECOVER: Duration = Duration::from_secs(60);
 
-pub async fn play(venue: &mut Venue, seed: u64, plan: &Plan) -> History {
+pub async fn play(venue: &mut Venue, plan: &Plan) -> History {
+    venue.users = venue.users.next();
     let history = History::begin();
-    let client = Client::new(venue, seed, &history);
+    let client = Client::new(venue, &history);
     let stalls = Stalls::watch(&venue.routes, &history);
-    let mut episode = Episode { venue, seed, history, client, stalls, calls: JoinSet::new() };
+    let mut episode = Episode { venue, history, client, stalls, calls: JoinSet::new() };
     for &next in &plan.moves {
         episode.make(next).await;
     }
@@ -34,7 +35,6 @@ pub async fn play(venue: &mut Venue, seed: u64, plan: &Plan) -> History {
 
 struct Episode<'a> {
     venue: &'a mut Venue,
-    seed: u64,
     history: History,
     client: Client,
     stalls: Stalls,
@@ -49,9 +49,9 @@ impl Episode<'_> {
         }
         match next {
             Move::Send { request, instance, stall, races } => self.send(request, instance, stall, races).await,
-            Move::Meanwhile { requests, instance } => {
+            Move::Meanwhile { requests, instance, stall } => {
                 let route = self.free_instance(instance);
-                self.start(route, requests.to_vec(), true).await;
+                self.start(route, requests.to_vec(), stall, false).await;
             }
             Move::Strike(strike) => self.strike(strike).await,
             Move::Pause(pause) => sleep(pause).await,
@@ -66,10 +66,7 @@ impl Episode<'_> {
         }
         let is_command = matches!(request, Request::Purge(_));
         let route = if is_command { Venue::COMMAND_ROUTE } else { self.free_instance(instance) };
-        if let Some(stall) = stall {
-            self.stalls.arm(route, stall);
-        }
-        self.start(route, vec![request], !races).await;
+        self.start(route, vec![request], stall, races).await;
     }
 
     /// Requests share a connection to Redis, so those behind a stall there would only queue.
@@ -77,14 +74,17 @@ impl Episode<'_> {
         if self.stalls.holds_redis_of(planned) { (planned + 1) % INSTANCES } else { planned }
     }
 
-    async fn start(&mut self, route: usize, requests: Vec<Request>, waits: bool) {
+    async fn start(&mut self, route: usize, requests: Vec<Request>, stall: Option<Stall>, races: bool) {
+        if let Some(stall) = stall {
+            self.stalls.arm(route, stall);
+        }
         let client = self.client.clone();
         let (end, ended) = tokio::sync::oneshot::channel::<()>();
         self.calls.spawn(async move {
             join_all(requests.into_iter().map(|request| client.call(route, request))).await;
             drop(end);
         });
-        if waits {
+        if !races {
             let patience = if self.stalls.holds_any() { PATIENCE } else { LONG_PATIENCE };
             tokio::select! {
                 _ = timeout(patience, ended) => {}
@@ -95,7 +95,7 @@ impl Episode<'_> {
 
     async fn strike(&mut self, strike: Strike) {
         self.history.note(format!("Redis: {strike:?}"));
-        self.venue.strike(strike, self.seed).await;
+        self.venue.strike(strike).await;
     }
 
     async fn join_calls(&mut self) {
@@ -125,7 +125,7 @@ impl Episode<'_> {
 
     async fn insist(&self, request: Request) {
         let deadline = Instant::now() + TIME_TO_RECOVER;
-        let instance = self.seed as usize % INSTANCES;
+        let instance = 0;
         while !self.client.call(instance, request).await {
             if Instant::now() > deadline {
                 let answer = Answer::Broken(format!("unavailable for {TIME_TO_RECOVER:?}"));

@@ -13,6 +13,8 @@ mod request;
 mod stalls;
 mod venue;
 
+use std::fmt::Debug;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -25,12 +27,16 @@ const QUICK_RUN: Duration = Duration::from_secs(20);
 
 #[tokio::test]
 async fn every_history_fits_one_order() {
-    let first_seed: u64 = std::env::var("CARTBACK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let length = std::env::var("CARTBACK_TEST_EXPLORE_FOR");
-    let length = length.map_or(QUICK_RUN, |length| humantime::parse_duration(&length).unwrap());
+    let length = variable::<humantime::Duration>("CARTBACK_TEST_EXPLORE_FOR").map_or(QUICK_RUN, Duration::from);
+    // A seed fixes the plan but not the timing, so a failure may take several tries to come back.
+    let replayed_seed = variable("CARTBACK_TEST_REPLAY");
+    let first_seed = variable("CARTBACK_TEST_SEED").unwrap_or(1);
 
     // An episode mostly waits, so a shop of each setting runs beside the others.
-    let shops = (first_seed..).take(SETTINGS.len()).map(|seed| explore(seed, length));
+    let shops = (first_seed..).take(SETTINGS.len()).map(|seed| match replayed_seed {
+        Some(replayed_seed) => explore(replayed_seed, 0, length),
+        None => explore(seed, SETTINGS.len(), length),
+    });
     let verdicts = join_all(shops).await.concat();
 
     let undecided = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::TooManyOrders).count();
@@ -40,15 +46,19 @@ async fn every_history_fits_one_order() {
     assert!(undecided * 10 <= verdicts.len(), "too few histories were checked");
 }
 
-/// Plays the seeds that have the same setting as `first_seed`, and at least that one.
-async fn explore(first_seed: u64, length: Duration) -> Vec<(u64, Verdict)> {
-    let setting = &SETTINGS[first_seed as usize % SETTINGS.len()];
+fn variable<Value: FromStr<Err: Debug>>(name: &str) -> Option<Value> {
+    std::env::var(name).ok().map(|text| text.parse().expect(name))
+}
+
+/// Plays every `stride`th seed on one shop, whose setting is that of the first.
+async fn explore(first_seed: usize, stride: usize, length: Duration) -> Vec<(usize, Verdict)> {
+    let setting = &SETTINGS[first_seed % SETTINGS.len()];
     let mut venue = Venue::open(setting).await;
     let started = Instant::now();
     let mut verdicts = Vec::new();
-    for seed in (first_seed..).step_by(SETTINGS.len()) {
-        let plan = Plan::draw(seed, setting.survives_strikes());
-        let history = episode::play(&mut venue, seed, &plan).await;
+    for seed in (0..).map(|round| first_seed + round * stride) {
+        let plan = Plan::draw(seed as u64, setting.survives_strikes());
+        let history = episode::play(&mut venue, &plan).await;
         let verdict = order::check(&history.calls(), plan.has_strikes());
         if let Verdict::NoOrderExplains(call) = verdict {
             println!("Seed {seed} failed after {:.0?}, under {setting:?}:\n{}", started.elapsed(), history.tell(call));

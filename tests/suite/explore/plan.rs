@@ -35,6 +35,7 @@ pub enum Move {
     Meanwhile {
         requests: &'static [Request],
         instance: usize,
+        stall: Option<Stall>,
     },
     Strike(Strike),
     Pause(Duration),
@@ -99,7 +100,7 @@ impl Plan {
         let read_chance = planner.pick(&[0.2, 1.0, 1.0]);
 
         planner.fill_carts();
-        for _ in 0..planner.random.random_range(6..=14) {
+        for _ in 0..planner.random.random_range(3..=11) {
             let kind = planner.pick(&kinds);
             planner.add(kind);
             planner.meanwhile(flush_chance, &[Request::Flush]);
@@ -127,7 +128,7 @@ impl Planner {
         Self {
             moves: Vec::new(),
             carts: &CARTS[..*[2, 2, 3].choose(&mut random).unwrap()],
-            stall_chance: *[0.3, 0.6].choose(&mut random).unwrap(),
+            stall_chance: *[0.2, 0.5].choose(&mut random).unwrap(),
             race_chance: *[0.0, 0.0, 0.4].choose(&mut random).unwrap(),
             random,
         }
@@ -135,7 +136,7 @@ impl Planner {
 
     fn fill_carts(&mut self) {
         for &cart in self.carts {
-            if self.random.random_bool(0.8) {
+            if self.random.random_bool(0.9) {
                 let request = Request::Write { cart, change: Change::Add(self.pick(&PRODUCTS), 1), key: None };
                 self.moves.push(Move::Send { request, instance: 0, stall: None, races: false });
             }
@@ -145,12 +146,16 @@ impl Planner {
     fn meanwhile(&mut self, chance: f64, requests: &'static [Request]) {
         if self.random.random_bool(chance) {
             let instance = self.random.random_range(0..INSTANCES);
-            self.moves.push(Move::Meanwhile { requests, instance });
+            // Whoever comes first after a strike does the repairs, in many round trips.
+            let follows_strike = matches!(self.moves.last(), Some(Move::Strike(_)));
+            let stall_chance = if follows_strike { self.stall_chance } else { self.stall_chance / 5.0 };
+            let stall = self.random.random_bool(stall_chance).then(|| self.stall());
+            self.moves.push(Move::Meanwhile { requests, instance, stall });
         }
     }
 
     fn add(&mut self, kind: Kind) {
-        let cart = if self.random.random_bool(0.5) { CARTS[0] } else { self.pick(self.carts) };
+        let cart = if self.random.random_bool(0.6) { CARTS[0] } else { self.pick(self.carts) };
         let product = self.pick(&PRODUCTS);
         let quantity = self.random.random_range(1..100);
         let new_key: Key = self.moves.len();
@@ -228,18 +233,20 @@ impl Planner {
 
     fn send(&mut self, request: Request) {
         let instance = self.random.random_range(0..INSTANCES);
-        let stall = self.random.random_bool(self.stall_chance).then(|| self.stall());
+        // The first request meets the carts at their fullest, and all the rest can overtake it.
+        let is_first = !self.moves.iter().any(|earlier| matches!(earlier, Move::Send { stall: Some(_), .. }));
+        let stall = (is_first || self.random.random_bool(self.stall_chance)).then(|| self.stall());
         let races = self.random.random_bool(self.race_chance);
         self.moves.push(Move::Send { request, instance, stall, races });
     }
 
     fn stall(&mut self) -> Stall {
         // Most requests take a few round trips, and some take dozens.
-        let most = self.pick(&[3, 6, 12, 24]);
+        let most = self.pick(&[3, 6, 9, 12, 30]);
         Stall {
             after: self.random.random_range(0..most),
             on_reply: self.random.random_bool(0.35),
-            moves: self.random.random_range(1..=6),
+            moves: self.random.random_range(1..=7),
             cuts: self.random.random_bool(0.25),
         }
     }

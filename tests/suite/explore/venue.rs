@@ -1,5 +1,10 @@
 //! A shop whose every process reaches Redis and MySQL through proxies of its own.
 
+use std::sync::Arc;
+
+use mysql_async::Conn;
+use tokio::sync::Mutex;
+
 use super::plan::Strike;
 use super::request::CartName;
 use crate::support::{Database, Instance, Proxy, Redis, cartback};
@@ -45,6 +50,9 @@ pub struct Venue {
     /// One for each instance, and then the one for commands.
     pub routes: Vec<Route>,
     pub db: Database,
+    /// For looking at the tables, past the proxies.
+    pub tables: Arc<Mutex<Conn>>,
+    pub users: Users,
     redis: Redis,
 }
 
@@ -65,7 +73,8 @@ impl Venue {
             routes.push(route);
         }
         routes.push(Route::to(&redis, &db).await);
-        Self { instances, routes, db, redis }
+        let tables = Arc::new(Mutex::new(db.connect().await));
+        Self { instances, routes, db, tables, users: Users::default(), redis }
     }
 
     /// What a history calls the process on this route.
@@ -73,8 +82,8 @@ impl Venue {
         if route == Self::COMMAND_ROUTE { "command".into() } else { format!("instance {route}") }
     }
 
-    pub async fn strike(&mut self, strike: Strike, seed: u64) {
-        let key_of = |cart| format!("*:cart:{}", user_id(seed, cart));
+    pub async fn strike(&mut self, strike: Strike) {
+        let key_of = |cart| format!("*:cart:{}", self.users.id(cart));
         match strike {
             Strike::Wipe => self.redis.wipe().await,
             Strike::TakeSnapshot => self.redis.run(0, "SAVE").await,
@@ -88,6 +97,17 @@ impl Venue {
 }
 
 /// Each episode has users of its own.
-pub fn user_id(seed: u64, cart: CartName) -> String {
-    format!("{seed}-{cart}")
+#[derive(Clone, Copy, Default)]
+pub struct Users {
+    episode: u64,
+}
+
+impl Users {
+    pub fn next(self) -> Self {
+        Self { episode: self.episode + 1 }
+    }
+
+    pub fn id(self, cart: CartName) -> String {
+        format!("{}-{cart}", self.episode)
+    }
 }
