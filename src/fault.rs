@@ -47,8 +47,13 @@ impl Fault {
         name: "other_shop",
         detail: "Redis holds the carts of another database under this prefix: give each its own CARTBACK_KEY_PREFIX",
     };
+    pub const OTHER_DATABASE: Self = Self {
+        name: "other_database",
+        detail: "instances on another copy of this database are using this Redis and prefix: \
+                 point CARTBACK_MYSQL_URL at theirs, or give the copy a Redis or a CARTBACK_KEY_PREFIX of its own",
+    };
 
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::REDIS_DOWN,
         Self::REDIS_NOT_SAVING,
         Self::REDIS_LACKS_REPLICAS,
@@ -58,6 +63,7 @@ impl Fault {
         Self::MYSQL_STATEMENT_BINLOG,
         Self::MYSQL_NOT_DURABLE,
         Self::OTHER_SHOP,
+        Self::OTHER_DATABASE,
     ];
 
     pub fn stops_commits(self) -> bool {

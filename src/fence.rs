@@ -1,5 +1,6 @@
 //! Shards, their generations, and the fence: MySQL's word on which history of Redis counts.
 
+use std::fmt::Write;
 use std::sync::{Arc, RwLock};
 
 use arrayvec::ArrayString;
@@ -7,6 +8,8 @@ use arrayvec::ArrayString;
 use crate::cart::UserId;
 
 pub const SHARDS: usize = 64;
+/// How much of a Redis primary's replication id starts the name of a generation.
+const REPLICATION_ID_CHARS: usize = 12;
 
 /// A 64th of all users. A shard lives on one Redis primary, and is recovered as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,35 +38,79 @@ fn crc(text: &str) -> u16 {
     crc16::State::<crc16::XMODEM>::calculate(text.as_bytes())
 }
 
-/// One unbroken stretch of a shard's life in Redis, from one recovery to the next. Its name is the start of the
-/// primary's replication id, a dash, and a random part, so no name is ever used twice.
-pub type Generation = ArrayString<21>;
+/// One unbroken stretch of a shard's life in Redis, from one recovery to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation {
+    /// The revision at which it began, so a later one has a higher number.
+    pub number: u64,
+    /// The start of the primary's replication id, and the number, in hex.
+    name: ArrayString<26>,
+}
+
+impl Generation {
+    pub fn new(replication_id: &str, number: u64) -> Self {
+        let mut name = ArrayString::new();
+        write!(name, "{replication_id:.REPLICATION_ID_CHARS$}{number:014x}").expect("it fits");
+        Self { number, name }
+    }
+
+    /// Of a shard that has had none yet, and of all that earlier formats stored. Nothing is served under it.
+    pub fn none() -> Self {
+        Self::numbered(0)
+    }
+
+    /// For one of which only the number is known.
+    pub fn numbered(number: u64) -> Self {
+        Self::new("000000000000", number)
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let number = u64::from_str_radix(name.get(REPLICATION_ID_CHARS..)?, 16).ok()?;
+        let name = ArrayString::from(name).ok().filter(ArrayString::is_full)?;
+        Some(Self { number, name })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.name
+    }
+}
 
 /// The one row of `cartback_fence`.
 #[derive(Clone, Debug)]
 pub struct Fence {
-    /// Random, and different for each database.
+    /// Random. A copy of the database has the same.
     pub shop_id: String,
-    /// Tells one MySQL server from another.
-    pub server: String,
-    /// A commit passes the fence only if this has not changed since before its carts were read from Redis.
+    /// The server and the database that it was read from, which tell it from a copy.
+    pub database: String,
+    /// Rises whenever a generation or the server changes.
     pub revision: u64,
-    /// The revision of the latest checkpoint that deleted the rows of erased carts.
-    pub swept: u64,
     /// MySQL has failed over or been restored, and may lack flushes. This is the revision at which that was noticed.
     pub resync_due: Option<u64>,
+    /// See `cache/layout/earlier.rs`.
+    pub format_2_swept: u64,
     pub generations: [Generation; SHARDS],
 }
 
 impl Fence {
-    pub fn generation(&self, shard: Shard) -> Generation {
-        self.generations[shard.0]
+    pub fn generation(&self, shard: Shard) -> &Generation {
+        &self.generations[shard.0]
+    }
+
+    /// Whether what Redis showed of this user in that generation still counts.
+    pub fn names(&self, user: &UserId, generation: &Generation) -> bool {
+        self.generation(Shard::of(user)) == generation
     }
 
     /// Names no generation, so nothing is served under it.
     pub fn unknown() -> Self {
-        let generations = [Generation::from("none").expect("it fits"); SHARDS];
-        Self { shop_id: String::new(), server: String::new(), revision: 0, swept: 0, resync_due: None, generations }
+        Self {
+            shop_id: String::new(),
+            database: String::new(),
+            revision: 0,
+            resync_due: None,
+            format_2_swept: 0,
+            generations: [Generation::none(); SHARDS],
+        }
     }
 }
 
@@ -83,13 +130,4 @@ impl KnownFence {
     pub fn set(&self, fence: Arc<Fence>) {
         *self.0.write().unwrap() = fence;
     }
-}
-
-/// One reading of a cart from MySQL into Redis. Every later change in Redis belongs to that load.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Load {
-    /// Random, and new for each load.
-    pub token: u64,
-    /// The stamp that was read.
-    pub base: crate::cart::Stamp,
 }

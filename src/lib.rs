@@ -16,5 +16,7 @@ mod fence;
 mod flush;
 mod metrics;
 mod outage;
+mod retry;
+mod runs;
 mod service;
 mod store;

@@ -53,8 +53,7 @@ metrics! {
     rows_written: Counter = Counter::default(), "Cart and line rows that flushes wrote or deleted";
     dirty_carts: Gauge = Gauge::default(), "Carts with changes that MySQL does not have yet";
     oldest_dirty_seconds: Gauge<f64, AtomicU64> = Gauge::default(), "Age of the oldest change that MySQL does not have yet";
-    failing_carts: Gauge = Gauge::default(), "Dirty carts that MySQL refused or kept locked";
-    dropped_carts: Counter = Counter::default(), "Cached carts dropped because MySQL held a newer one from another load";
+    failing_carts: Gauge = Gauge::default(), "Carts that MySQL refused or kept locked, or that are damaged";
     flush_carts: Histogram = Histogram::new(exponential_buckets(1.0, 2.0, 10)), "Carts in one flush transaction";
     flush_duration_seconds: Histogram = seconds(), "Time one flush transaction took";
     flush_failures: Counter = Counter::default(), "Flush transactions that failed";

@@ -24,32 +24,26 @@ pub enum Unavailable {
     Refused,
 }
 
-impl Unavailable {
-    pub fn redis(cause: impl Display) -> Self {
-        Self::Redis(REDIS.record(cause))
-    }
-
-    pub fn mysql(cause: impl Display) -> Self {
-        Self::MySql(MYSQL.record(cause))
-    }
-}
-
-pub static REDIS: Failures = Failures(Mutex::new(None));
-pub static MYSQL: Failures = Failures(Mutex::new(None));
+pub static REDIS: Failures = Failures { latest: Mutex::new(None), error: Unavailable::Redis };
+pub static MYSQL: Failures = Failures { latest: Mutex::new(None), error: Unavailable::MySql };
 
 /// A server's latest failure.
-pub struct Failures(Mutex<Option<(Instant, Arc<str>)>>);
+pub struct Failures {
+    latest: Mutex<Option<(Instant, Arc<str>)>>,
+    error: fn(Arc<str>) -> Unavailable,
+}
 
 impl Failures {
-    fn record(&self, cause: impl Display) -> Arc<str> {
+    /// Notes the failure for the outage log, and returns it as an error.
+    pub fn record(&self, cause: impl Display) -> Unavailable {
         let cause: Arc<str> = cause.to_string().into();
-        *self.0.lock().unwrap() = Some((Instant::now(), cause.clone()));
-        cause
+        *self.latest.lock().unwrap() = Some((Instant::now(), cause.clone()));
+        (self.error)(cause)
     }
 
     /// The cause of the latest failure, if it happened within `period`.
     fn within(&self, period: Duration) -> Option<Arc<str>> {
-        let latest = self.0.lock().unwrap().clone();
+        let latest = self.latest.lock().unwrap().clone();
         latest.filter(|(at, _)| at.elapsed() < period).map(|(_, cause)| cause)
     }
 }

@@ -6,7 +6,7 @@ use actix_web::web::Bytes;
 use actix_web::{HttpResponse, HttpResponseBuilder};
 
 use crate::cart::{Effect, Version};
-use crate::service::Outcome;
+use crate::service::Written;
 
 pub const REPLAYED: (&str, &str) = ("idempotent-replayed", "true");
 
@@ -22,14 +22,14 @@ pub fn with_cart(mut response: HttpResponseBuilder, json: Bytes) -> HttpResponse
 }
 
 /// `minimal` leaves the cart out.
-pub fn written(outcome: &Outcome, minimal: bool) -> HttpResponse {
+pub fn written(written: &Written, minimal: bool) -> HttpResponse {
     let status = if minimal { StatusCode::NO_CONTENT } else { StatusCode::OK };
-    let mut response = versioned(status, outcome.cached.cart.version);
-    if outcome.effect == Effect::Replayed {
+    let mut response = versioned(status, written.seen.cart().version);
+    if written.effect == Effect::Replayed {
         response.insert_header(REPLAYED);
     }
     if minimal {
         return response.insert_header(("preference-applied", "return=minimal")).finish();
     }
-    with_cart(response, outcome.cached.json())
+    with_cart(response, written.seen.cached.json())
 }

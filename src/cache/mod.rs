@@ -1,11 +1,11 @@
-//! All of Redis, in four rooms. `docs/architecture.md` defines the words: head, load, mark, seal and the others.
+//! All of Redis, in four rooms. `docs/architecture.md` defines the words: head, lease, mark, seal and the others.
 //!
 //! | Room | Job |
 //! |---|---|
 //! | `topology` | Which servers there are, connections to them, and their health |
 //! | `layout` | Key names, and a cart's hash and head as parsed types |
 //! | `scripts` | The steps that must be atomic, each in Lua behind one typed function |
-//! | `carts` | Reading and writing carts, in batches, from this instance's copies |
+//! | `carts` | Reading and writing carts, in batches, from this instance's local carts |
 
 mod carts;
 mod layout;
@@ -18,13 +18,13 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures_util::{Stream, TryStreamExt};
 
-pub use self::carts::{Obstacle, Outcome, Request, Unstored};
-pub use self::layout::{CachedCart, Lease, Unreadable};
-pub use self::scripts::{Backlog, Clock, DirtyCarts, Scripts, Seal, SealState, Stored};
+pub use self::carts::{Answer, InTables, Obstacle, Request, Seen};
+pub use self::layout::{CachedCart, Damaged, Head, Lease, StoredNote};
+pub use self::scripts::{Backlog, DATABASE_CLAIM, Peeked, Rebuild, Rebuilt, RecoveryLease, Scripts, Seal};
 pub use self::topology::RedisUrl;
 
-use self::carts::{Copies, Round};
-use self::layout::{Keys, LAYOUT};
+use self::carts::{LocalCarts, Round};
+use self::layout::{KeyNames, LAYOUT};
 use self::topology::{Primaries, Servers};
 use crate::batcher::{Batcher, Lane};
 use crate::cart::{Limits, UserId};
@@ -37,8 +37,8 @@ pub struct CacheSettings {
     /// How long a clean, idle cart stays in Redis.
     pub ttl: Duration,
     pub limits: Limits,
-    /// The memory for this instance's copies of carts.
-    pub copies_bytes: u64,
+    /// The memory for this instance's local carts.
+    pub local_bytes: u64,
 }
 
 #[derive(Clone)]
@@ -46,8 +46,8 @@ pub struct Cache {
     pub scripts: Arc<Scripts>,
     pub fence: KnownFence,
     settings: Arc<CacheSettings>,
-    copies: Arc<Copies>,
-    rounds: Arc<Batcher<Request, Result<Outcome, Obstacle>>>,
+    local: Arc<LocalCarts>,
+    rounds: Arc<Batcher<Request, Result<Answer, Obstacle>>>,
 }
 
 impl Cache {
@@ -55,26 +55,26 @@ impl Cache {
     pub async fn connect(url: RedisUrl, settings: CacheSettings) -> anyhow::Result<Self> {
         let servers = Servers::new(Arc::new(Primaries::find(url).await?));
         servers.check_kind().await?;
-        let scripts = Scripts::new(servers, Keys::new(&settings.prefix));
+        let scripts = Scripts::new(servers, KeyNames::new(&settings.prefix));
         let layout = scripts.record_layout(LAYOUT).await?;
         ensure!(
             layout == LAYOUT,
             "Redis holds carts in layout {layout}, and this release knows only layouts up to {LAYOUT}: upgrade cartback"
         );
-        let copies = Arc::new(Copies::new(settings.copies_bytes));
-        Ok(Self::new(scripts, KnownFence::unknown(), Arc::new(settings), copies))
+        let local = Arc::new(LocalCarts::new(settings.local_bytes));
+        Ok(Self::new(scripts, KnownFence::unknown(), Arc::new(settings), local))
     }
 
     /// The same cache, with its own connections and lanes on the calling thread's runtime.
     pub fn for_this_thread(&self) -> Self {
         let scripts = Scripts::new(Servers::new(self.primaries().clone()), self.scripts.keys.clone());
-        Self::new(scripts, self.fence.clone(), self.settings.clone(), self.copies.clone())
+        Self::new(scripts, self.fence.clone(), self.settings.clone(), self.local.clone())
     }
 
-    fn new(scripts: Scripts, fence: KnownFence, settings: Arc<CacheSettings>, copies: Arc<Copies>) -> Self {
+    fn new(scripts: Scripts, fence: KnownFence, settings: Arc<CacheSettings>, local: Arc<LocalCarts>) -> Self {
         let scripts = Arc::new(scripts);
-        let rounds = Round::batcher(scripts.clone(), fence.clone(), settings.clone(), copies.clone());
-        Self { scripts, fence, settings, copies, rounds }
+        let rounds = Round::batcher(scripts.clone(), fence.clone(), settings.clone(), local.clone());
+        Self { scripts, fence, settings, local, rounds }
     }
 
     pub fn limits(&self) -> Limits {
@@ -87,6 +87,12 @@ impl Cache {
 
     pub fn lane_of(&self, user: &UserId) -> Lane {
         self.primaries().routes().lane_of(Shard::of(user))
+    }
+
+    /// The lane of this shard's primary, and all of that primary's shards.
+    pub fn primary_of(&self, shard: Shard) -> (Lane, Vec<Shard>) {
+        let mut primaries = self.shards_by_primary().into_iter();
+        primaries.find(|(_, shards)| shards.contains(&shard)).expect("every shard has a primary")
     }
 
     /// Each primary's lane, and its shards.
@@ -114,10 +120,10 @@ impl Cache {
         self.scripts.servers.risks().await
     }
 
-    /// Every cached cart's user, a page at a time, some perhaps twice.
-    pub fn scan(&self) -> impl Stream<Item = Result<Vec<UserId>, Unavailable>> {
-        let pages = self.scripts.servers.scan(self.scripts.keys.every_cart());
-        pages.map_ok(|keys| keys.iter().filter_map(|key| Keys::user_of(key)).collect())
+    /// The user of every cart on these shards' primaries, a page at a time, some perhaps twice.
+    pub fn scan(&self, shards: &[Shard]) -> impl Stream<Item = Result<Vec<UserId>, Unavailable>> + use<'_> {
+        let pages = self.scripts.servers.scan(shards, self.scripts.keys.every_cart());
+        pages.map_ok(|keys| keys.iter().filter_map(|key| KeyNames::user_of(key)).collect())
     }
 
     fn primaries(&self) -> &Arc<Primaries> {
@@ -125,7 +131,7 @@ impl Cache {
     }
 }
 
-fn fault_in(error: &Unavailable) -> Option<Fault> {
+pub fn fault_in(error: &Unavailable) -> Option<Fault> {
     let Unavailable::Redis(cause) = error else { return None };
     let named =
         [("MISCONF", Fault::REDIS_NOT_SAVING), ("NOREPLICAS", Fault::REDIS_LACKS_REPLICAS), ("OOM", Fault::REDIS_FULL)];

@@ -13,6 +13,11 @@ impl Cart {
         self.version == 0 && self.stamp > 0
     }
 
+    /// Its latest decision names a guest, who may be erased later. So it is dropped once it is stored.
+    pub fn names_guest(&self) -> bool {
+        matches!(self.markers.decision.as_deref(), Some(Decision::Adopt { .. }))
+    }
+
     /// The merges stay, so that a guest which is still frozen cannot be absorbed a second time.
     pub(super) fn erased(&self, stamp: Stamp, decision: Decision) -> Self {
         let mut markers = Markers {

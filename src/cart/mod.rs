@@ -34,7 +34,7 @@ pub use difference::Difference;
 pub use erasure::TOMBSTONE_LIFE;
 pub use id::{CheckoutId, InvalidId, OrderId, ProductId, UserId};
 pub use line::{Line, LineId, LineName};
-pub use markers::{InvalidMarker, Markers};
+pub use markers::Markers;
 pub use merge::{Guest, PendingMerge, Strategy};
 pub use metadata::{Metadata, MetadataPatch};
 pub use refusal::Refusal;

@@ -4,9 +4,10 @@ use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
 
 use super::progress;
-use super::settings::Servers;
+use super::settings::{Servers, migrate};
 use crate::outage::Unavailable;
 use crate::service::Tally;
+use crate::store::Store;
 
 pub async fn flush(servers: &Servers) -> anyhow::Result<()> {
     let carts = servers.connect().await?;
@@ -15,6 +16,10 @@ pub async fn flush(servers: &Servers) -> anyhow::Result<()> {
 }
 
 pub async fn resync(servers: &Servers) -> anyhow::Result<()> {
+    // Before anything else, since the recovery that connecting may start has to look at every cached cart.
+    let mysql = servers.mysql.url()?;
+    migrate(&mysql).await?;
+    Store::connect(&mysql).await?.begin_resync().await?;
     let carts = servers.connect().await?;
     let bar = progress::bar("carts", None);
     report(&bar, carts.flusher.resync(|tally| bar.set_position(tally.total())).await)

@@ -119,7 +119,7 @@ impl CartSettings {
             prefix: self.key_prefix.clone(),
             ttl: self.cache_ttl,
             limits: self.limits(),
-            copies_bytes: self.copies_mb << 20,
+            local_bytes: self.copies_mb << 20,
         };
         let cache = Cache::connect(redis, settings).await;
         cache.context("cannot use Redis; check CARTBACK_REDIS_URL and that Redis 7 or later runs there")

@@ -1,5 +1,6 @@
 //! Flushes a list of carts: takes each from Redis, saves it, retries what is busy, and reports what fails.
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -7,18 +8,19 @@ use serde::Serialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::{Flusher, back_off};
-use crate::cache::{Cache, Obstacle};
+use super::Flusher;
+use super::save::{clean, save};
+use crate::cache::Obstacle;
 use crate::cart::UserId;
 use crate::fence::Shard;
 use crate::outage::Unavailable;
+use crate::retry::back_off;
 use crate::store::{StoreError, Verdict};
 
 /// Requests wait while Redis reads and cleans a batch, so batches are small.
-pub const CARTS_PER_TRANSACTION: usize = 256;
-const TRANSACTIONS_IN_FLIGHT: usize = 2;
+const CARTS_PER_TRANSACTION: usize = 256;
 /// How long we keep trying a cart whose row someone else holds, before we report it.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
 pub struct Tally {
@@ -36,111 +38,79 @@ impl Tally {
     }
 }
 
-/// Why one pass did not store a cart.
-pub enum Setback {
-    /// Its row is busy, for now.
-    Busy,
-    /// Its shard's seal, or the fence, is not as this instance knew it.
-    Fenced,
-    /// Something is wrong with this very cart.
-    Failed(String),
-    Outage(Unavailable),
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.stored_carts += other.stored_carts;
+        self.current_carts += other.current_carts;
+        self.failed_carts += other.failed_carts;
+    }
 }
 
-impl From<StoreError> for Setback {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Collided => Self::Busy,
-            StoreError::Fenced => Self::Fenced,
-            StoreError::Locked | StoreError::Refused { .. } => Self::Failed(error.to_string()),
-            StoreError::Unavailable(_) | StoreError::ReadOnly => Self::Outage(error.into()),
-        }
-    }
+/// Why one try did not store a cart.
+enum Setback {
+    Damaged(String),
+    Store(StoreError),
 }
 
 impl Flusher {
-    /// Returns the users whose carts could not be stored, after recording why.
-    pub(super) async fn flush_and_report(
-        &self,
-        users: &[UserId],
-        tally: &mut Tally,
-    ) -> Result<Vec<UserId>, Unavailable> {
-        let mut pending = users.to_vec();
+    /// `in_flight` is how many transactions run side by side.
+    pub(super) async fn flush(&self, mut pending: Vec<UserId>, in_flight: usize) -> Result<Tally, Unavailable> {
+        let mut tally = Tally::default();
         let mut failures = Vec::new();
         let mut outage = None;
-        let mut first_setback = None;
-        let mut attempt = 0;
-        while !pending.is_empty() {
-            let results = self.flush(std::mem::take(&mut pending)).await;
-            let is_patient = first_setback.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
-            let mut is_fenced = false;
+        let mut first_try_ended = None;
+        for attempt in 0.. {
+            // Neighbours in the primary key share pages, and so should share a transaction.
+            pending.sort_unstable();
+            pending.dedup();
+            let batches: Vec<_> =
+                pending.chunks(CARTS_PER_TRANSACTION).map(|users| self.try_flush(users.to_vec())).collect();
+            let results: Vec<_> = stream::iter(batches).buffered(in_flight).concat().await;
+            let is_patient = first_try_ended.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
+            pending.clear();
             for (user, result) in results {
-                is_fenced |= matches!(result, Err(Setback::Fenced));
                 match result {
                     Ok(Verdict::Written) => tally.stored_carts += 1,
-                    Ok(_) => tally.current_carts += 1,
-                    Err(Setback::Busy | Setback::Fenced) if is_patient => pending.push(user),
-                    Err(Setback::Busy) => failures.push((user, StoreError::Collided.to_string())),
-                    Err(Setback::Failed(reason)) => failures.push((user, reason)),
-                    Err(Setback::Fenced) => outage = Some(Unavailable::Unconfirmed),
-                    Err(Setback::Outage(error)) => outage = Some(error),
+                    Ok(Verdict::Current) => tally.current_carts += 1,
+                    Err(Setback::Store(StoreError::Collided | StoreError::Fenced)) if is_patient => pending.push(user),
+                    Err(Setback::Store(error)) if !error.is_about_carts() => outage = Some(error.into()),
+                    Err(Setback::Store(error)) => failures.push((user, error.to_string())),
+                    Err(Setback::Damaged(reason)) => failures.push((user, reason)),
                 }
             }
-            if let Some(user) = pending.first() {
-                if is_fenced {
-                    self.recovery.ensure_sealed(Shard::of(user)).await?;
-                }
-                back_off(attempt).await;
-                attempt += 1;
-            }
+            let Some(user) = pending.first() else { break };
+            self.recovery.ensure_sealed(Shard::of(user)).await?;
+            back_off(attempt).await;
         }
-        tally.failed_carts += failures.len() as u64;
-        report(&self.cache, &failures).await?;
-        outage.map_or(Ok(failures.into_iter().map(|(user, _)| user).collect()), Err)
+        tally.failed_carts = failures.len() as u64;
+        self.cache.scripts.report(&failures).await?;
+        outage.map_or(Ok(tally), Err)
     }
 
-    /// One pass over these carts.
-    async fn flush(&self, mut users: Vec<UserId>) -> Vec<(UserId, Result<Verdict, Setback>)> {
-        // Neighbours in the primary key share pages, and so should share a transaction.
-        users.sort_unstable();
-        let batches: Vec<_> =
-            users.chunks(CARTS_PER_TRANSACTION).map(|batch| self.flush_batch(batch.to_vec())).collect();
-        stream::iter(batches).buffered(TRANSACTIONS_IN_FLIGHT).concat().await
-    }
-
-    async fn flush_batch(&self, mut untaken: Vec<UserId>) -> Vec<(UserId, Result<Verdict, Setback>)> {
+    async fn try_flush(&self, mut untaken: Vec<UserId>) -> Vec<(UserId, Result<Verdict, Setback>)> {
         let mut results = Vec::with_capacity(untaken.len());
         // Redis hands over only so many bytes at a time.
         while !untaken.is_empty() {
             let fence = self.cache.fence.get();
             let replies = self.cache.take(&fence, &untaken).await;
-            let mut batch = Vec::new();
+            let mut taken = Vec::new();
             for (user, reply) in std::mem::take(&mut untaken).into_iter().zip(replies) {
                 match reply {
-                    Ok(Some(taken)) => batch.push(taken),
+                    Ok(Some(cached)) => taken.push(cached),
                     Ok(None) => results.push((user, Ok(Verdict::Current))),
                     Err(Obstacle::NoRoom) => untaken.push(user),
-                    Err(Obstacle::Unreadable(damage)) => results.push((user, Err(Setback::Failed(damage.to_string())))),
-                    Err(Obstacle::Unavailable(error)) => results.push((user, Err(Setback::Outage(error)))),
-                    Err(_) => results.push((user, Err(Setback::Fenced))),
+                    Err(Obstacle::Damaged(damage)) => results.push((user, Err(Setback::Damaged(damage.to_string())))),
+                    Err(Obstacle::Unavailable(error)) => results.push((user, Err(Setback::Store(error.into())))),
+                    Err(_) => results.push((user, Err(Setback::Store(StoreError::Fenced)))),
                 }
             }
-            let (verdicts, cleaned) = self.save_and_clean(&batch, &fence).await;
-            for (taken, verdict) in batch.iter().zip(verdicts) {
-                let result = cleaned.clone().map_err(Setback::Outage).and(verdict.map_err(Setback::from));
-                results.push((taken.cached.cart.user_id.clone(), result));
+            let carts: Vec<_> = taken.iter().map(|cached| &**cached).collect();
+            let verdicts = save(&self.store, &carts, fence.revision).await;
+            let cleaned = clean(&self.cache, &carts, &verdicts).await.map_err(StoreError::from);
+            for (cached, verdict) in carts.into_iter().zip(verdicts) {
+                results.push((cached.cart.user_id.clone(), cleaned.clone().and(verdict).map_err(Setback::Store)));
             }
         }
         results
     }
-}
-
-/// Has `status` show why these carts cannot be stored, and flushers leave them alone for a while.
-pub async fn report(cache: &Cache, failures: &[(UserId, String)]) -> Result<(), Unavailable> {
-    let attempts = cache.scripts.postpone(failures).await?;
-    if let Some(((user, _), _)) = failures.iter().zip(attempts).find(|&(_, attempts)| attempts == 1) {
-        // MySQL's message may quote the cart, so it goes to `status` and not to the log.
-        tracing::warn!(%user, carts = failures.len(), "a cart cannot be stored: `cartback status` says why");
-    }
-    Ok(())
 }

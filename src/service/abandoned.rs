@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::Carts;
-use crate::batcher::runs_of;
 use crate::cache::Obstacle;
 use crate::cart::{Line, UserId};
+use crate::clock;
 use crate::outage::Unavailable;
-use crate::store::{IdleCart, IdleFilter, IdlePage};
+use crate::runs::runs_of;
+use crate::store::{IdleCart, IdleFilter, IdlePage, Loaded};
 
 /// A search answers with what it has after this long.
 const SEARCH_TIME: Duration = Duration::from_secs(2);
@@ -24,7 +25,7 @@ impl Carts {
         after: Option<UserId>,
         limit: usize,
     ) -> Result<IdlePage, Unavailable> {
-        let now = crate::clock::now();
+        let now = clock::now();
         let started = Instant::now();
         let mut page = IdlePage { carts: Vec::new(), next: after };
         loop {
@@ -48,7 +49,7 @@ impl Carts {
                 page.carts.iter().filter(|cart| cart.items.is_none()).map(|cart| &cart.user_id).collect();
             let mut stored = self.store.load_some(&unread).await?;
             for idle in &mut page.carts {
-                if let Some(cart) = stored.remove(&idle.user_id) {
+                if let Some(Loaded { cart, .. }) = stored.remove(&idle.user_id) {
                     idle.items = Some(cart.lines);
                     idle.metadata = cart.metadata;
                 }
@@ -68,14 +69,11 @@ impl Carts {
             let replies = self.cache.take(&self.cache.fence.get(), &users).await;
             if replies.iter().any(|reply| matches!(reply, Err(Obstacle::Unsealed))) {
                 self.recovery.ensure_all_sealed().await?;
-                // The recovery may have stored changes that came after these rows were read.
-                let stamps = self.store.stamps(&users.iter().collect::<Vec<_>>()).await?;
-                unchecked.retain(|cart| stamps.get(&cart.user_id) == Some(&cart.stamp));
                 continue;
             }
             for (idle, reply) in std::mem::take(&mut unchecked).into_iter().zip(replies) {
                 match reply {
-                    Ok(taken) if taken.as_ref().is_none_or(|taken| taken.cached.cart.stamp <= idle.stamp) => {
+                    Ok(taken) if taken.as_ref().is_none_or(|taken| taken.cart.stamp <= idle.stamp) => {
                         unchanged.push(idle)
                     }
                     Err(Obstacle::NoRoom) => unchecked.push(idle),

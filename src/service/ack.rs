@@ -6,9 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Carts;
-use crate::cache::{Cache, Outcome};
+use crate::cache::{Cache, Seen};
 use crate::cart::UserId;
-use crate::fence::Shard;
+use crate::fence::{Generation, Shard};
 use crate::flush::fits_journal;
 use crate::outage::Unavailable;
 use crate::store::StoreError;
@@ -63,29 +63,35 @@ impl Carts {
     }
 
     /// A refusal passes the fence like a write, or it could rest on the old cart of a deposed Redis.
-    /// `revision` is the fence's, from before the cart was read.
-    pub(super) async fn refusal_stands(&self, user: &UserId, revision: u64) -> Result<bool, Unavailable> {
+    pub(super) async fn refusal_stands(&self, user: &UserId, generation: &Generation) -> Result<bool, Unavailable> {
         if self.ack == Ack::Redis {
             return Ok(true);
         }
-        self.passed_fence(user, self.store.pass_fence(revision).await).await
+        self.passed_fence(user, self.store.pass_fence(self.revision_for(user, generation)).await).await
+    }
+
+    /// The revision at which to pass the fence with what Redis showed of the user in that generation. If the known
+    /// fence names another, it is one that passes no fence.
+    pub(super) fn revision_for(&self, user: &UserId, generation: &Generation) -> u64 {
+        let fence = self.cache.fence.get();
+        if fence.names(user, generation) { fence.revision } else { u64::MAX }
     }
 
     /// If it did not, this brings the user's shard up to date for another try.
     pub(super) async fn passed_fence(&self, user: &UserId, check: Result<(), StoreError>) -> Result<bool, Unavailable> {
         match check {
             Ok(()) => Ok(true),
-            Err(StoreError::Fenced) => self.recovery.ensure_sealed(Shard::of(user)).await.map(|()| false),
-            Err(error) => Err(error.into()),
+            Err(StoreError::Fenced) => self.recovery.ensure_sealed(Shard::of(user)).await.map(|_| false),
+            Err(error) => Err(error.of_one_cart()),
         }
     }
 
     /// Returns once the write that left the cart like this cannot be lost.
-    pub(super) async fn acknowledge(&self, outcome: &Outcome) -> Result<(), Unavailable> {
+    pub(super) async fn acknowledge(&self, seen: &Seen) -> Result<(), Unavailable> {
         match self.ack {
             Ack::Redis => Ok(()),
-            Ack::Journal if fits_journal(outcome) => self.journal.commit(outcome).await,
-            Ack::Journal | Ack::Mysql => self.committer.commit(outcome).await,
+            Ack::Journal if fits_journal(seen) => self.journal.commit(seen).await,
+            Ack::Journal | Ack::Mysql => self.committer.commit(seen).await,
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::slice;
 
-use super::decide::Judgement;
+use super::decide::{Decided, Judgement};
 use super::{Carts, Error};
 use crate::cart::{
-    Cart, Checkout, CheckoutId, CheckoutRequest, CheckoutStatus, Command, Conditions, Decision, Effect, Line, OrderId,
-    Refusal, Timestamp, UserId, Write,
+    Cart, Checkout, CheckoutId, CheckoutRequest, CheckoutStatus, Command, Conditions, Decision, Line, OrderId, Refusal,
+    Timestamp, UserId, Write,
 };
-use crate::outage::Unavailable;
+use crate::clock;
 use crate::store::{CheckoutChange, Opening};
 
 /// How a checkout request came by its checkout.
@@ -41,18 +41,17 @@ impl Carts {
         let digest = request.digest();
         loop {
             let seen = self.look_thawed(user).await?;
-            let cart = &seen.cached.cart;
-            let now = crate::clock::now();
+            let cart = seen.cart();
+            let now = clock::now();
             let lock = self.checkout_store.lock_for_opening(cart, &digest, conditions.key.as_ref(), now);
             let judge = |opening| judge_opening(cart, request, &conditions, opening, now);
-            let decided = self.decide(&seen, lock, judge).await?;
-            match decided.filter(|(_, outcome)| outcome.effect == Effect::Applied) {
-                Some((Opened::New(checkout), _)) => return Ok((*checkout, Origin::Created)),
-                Some((Opened::Existing(id, origin), _)) => match self.checkout(None, &id).await {
+            match self.decide(&seen, lock, judge).await? {
+                Decided::Done(Opened::New(checkout), _) => return Ok((*checkout, Origin::Created)),
+                Decided::Done(Opened::Existing(id, origin), _) => match self.checkout(None, &id).await {
                     Err(Error::Refused(Refusal::NoSuchCheckout)) => {}
                     found => return Ok((found?, origin)),
                 },
-                None => {}
+                Decided::LookAgain => {}
             }
         }
     }
@@ -90,7 +89,7 @@ impl Carts {
         loop {
             let stored = self.stored_checkout(user, id).await?;
             let seen = self.look_thawed(stored.owner()).await?;
-            let cart = &seen.cached.cart;
+            let cart = seen.cart();
             let has_seen_key = conditions.key.as_ref().map_or(Ok(false), |key| cart.markers.has_seen(key))?;
             if has_seen_key {
                 conditions = Conditions::default();
@@ -105,9 +104,7 @@ impl Carts {
                     Checkout { lines: stored.lines.clone(), total_quantity: stored.total_quantity, ..current };
                 judge_closing(cart, checkout, closing, &conditions)
             };
-            if let Some((Some(checkout), outcome)) = self.decide(&seen, lock, judge).await?
-                && outcome.effect == Effect::Applied
-            {
+            if let Decided::Done(Some(checkout), _) = self.decide(&seen, lock, judge).await? {
                 return Ok((checkout, is_replay));
             }
         }
@@ -115,7 +112,7 @@ impl Carts {
 
     pub async fn checkout(&self, user: Option<&UserId>, id: &CheckoutId) -> Result<Checkout, Error> {
         let checkout = self.stored_checkout(user, id).await?;
-        if self.catch_up(slice::from_ref(&checkout)).await? {
+        if self.finish_decisions_about(slice::from_ref(&checkout)).await? {
             self.stored_checkout(user, id).await
         } else {
             Ok(checkout)
@@ -128,9 +125,13 @@ impl Carts {
         user: &UserId,
         before: Option<&CheckoutId>,
         limit: usize,
-    ) -> Result<(Vec<Checkout>, bool), Unavailable> {
+    ) -> Result<(Vec<Checkout>, bool), Error> {
         let page = self.checkout_store.checkouts(user, before, limit).await?;
-        if self.catch_up(&page.0).await? { self.checkout_store.checkouts(user, before, limit).await } else { Ok(page) }
+        if self.finish_decisions_about(&page.0).await? {
+            Ok(self.checkout_store.checkouts(user, before, limit).await?)
+        } else {
+            Ok(page)
+        }
     }
 
     async fn stored_checkout(&self, user: Option<&UserId>, id: &CheckoutId) -> Result<Checkout, Error> {
@@ -138,17 +139,13 @@ impl Carts {
     }
 
     /// A row is out of date while its cart carries a decision that is not stored. Says whether it stored one.
-    async fn catch_up(&self, checkouts: &[Checkout]) -> Result<bool, Unavailable> {
+    async fn finish_decisions_about(&self, checkouts: &[Checkout]) -> Result<bool, Error> {
         let may_change = checkouts.iter().filter(|checkout| checkout.status != CheckoutStatus::Completed);
         let owners: BTreeSet<_> = may_change.map(Checkout::owner).collect();
         let mut was_behind = false;
         for owner in owners {
             let seen = self.look(owner).await?;
-            let markers = &seen.cached.cart.markers;
-            if markers.decision.is_some() && self.checkout_store.decisions(owner).await? < markers.decisions {
-                self.store_last_decision(&seen).await?;
-                was_behind = true;
-            }
+            was_behind |= seen.cart().markers.decision.is_some() && self.finish_decision(&seen).await?;
         }
         Ok(was_behind)
     }
@@ -207,7 +204,7 @@ fn judge_closing(
     let mut changes = Vec::new();
     let command = match closing {
         Closing::Complete { order_id, paid } => {
-            let order = checkout.complete(order_id, paid, crate::clock::now())?;
+            let order = checkout.complete(order_id, paid, clock::now())?;
             order.map(|order| count_decision(cart, Some(Decision::Order(order)), checkout.lines.clone()))
         }
         Closing::Cancel => checkout.cancel()?.then(|| {

@@ -8,11 +8,14 @@
 use std::sync::Arc;
 
 use super::{Carts, Error};
-use crate::cache::{Obstacle, Outcome, Request};
+use crate::cache::{Answer, Obstacle, Request, Seen};
 use crate::cart::{Effect, Refusal, Write};
-use crate::flush::back_off;
 use crate::outage::Unavailable;
-use crate::store::{CheckoutChange, LockedCart, StoreError, Verdict};
+use crate::retry::back_off;
+use crate::store::{CheckoutChange, LockedCart, StoreError, Unsaved};
+
+/// Pauses of up to 17 ms, which is about as long as a flush holds a row.
+const BUSY_BACK_OFF: u32 = 4;
 
 /// What a judge wants done, and its answer for when that is committed.
 pub struct Judgement<Answer> {
@@ -28,91 +31,91 @@ impl<Answer> Judgement<Answer> {
     }
 }
 
+pub enum Decided<Answer> {
+    /// With the cart as it was committed.
+    Done(Answer, Seen),
+    /// Something has moved since the caller saw the cart.
+    LookAgain,
+}
+
 impl Carts {
-    /// `seen` is the cart as the judge knows it, from before the lock. Returns the judge's answer and the committed
-    /// cart, or `None` if something has moved meanwhile, and the caller has to look again.
-    ///
-    /// The changes are committed only if the cart applies the write.
-    pub(super) async fn decide<Found, Answer>(
+    /// `seen` is the cart as the judge knows it, from before the lock. The decision stands only in its generation.
+    pub(super) async fn decide<Found, Reply>(
         &self,
-        seen: &Outcome,
+        seen: &Seen,
         lock: impl Future<Output = Result<(LockedCart, Found), StoreError>>,
-        judge: impl FnOnce(Found) -> Result<Judgement<Answer>, Refusal>,
-    ) -> Result<Option<(Answer, Outcome)>, Error> {
+        judge: impl FnOnce(Found) -> Result<Judgement<Reply>, Refusal>,
+    ) -> Result<Decided<Reply>, Error> {
         self.faults.check_can_commit()?;
+        let user = &seen.cart().user_id;
+        let _place_in_line = self.decisions.wait_in_line(user).await;
         let (locked, found) = match lock.await {
-            Err(StoreError::Collided | StoreError::Locked) => return Ok(None),
-            locked => locked.map_err(Unavailable::from)?,
+            Ok(locked) => locked,
+            Err(error) => return self.after_failure(seen, error).await,
         };
-        if locked.decisions() != seen.cached.cart.markers.decisions {
-            if self.passed_fence(&seen.cached.cart.user_id, locked.unlock(seen.revision).await).await? {
-                self.store_last_decision(seen).await?;
+        if locked.decisions() != seen.cart().markers.decisions {
+            if self.unlock(locked, seen).await? {
+                self.finish_decision(seen).await?;
             }
-            return Ok(None);
+            return Ok(Decided::LookAgain);
         }
-        let Judgement { write, mut changes, answer } = match judge(found) {
+        let Judgement { write, changes, answer } = match judge(found) {
             Ok(judgement) => judgement,
-            Err(refusal) => return self.give_up(locked, seen, Obstacle::Refused(refusal)).await,
+            Err(refusal) => return self.refuse(locked, seen, refusal).await,
         };
 
-        let mut outcome = seen.clone();
+        let mut counted = seen.clone();
         if let Some(write) = write {
-            // One call only: clearing an obstacle could need the row that we hold.
-            let user = seen.cached.cart.user_id.clone();
-            let request = Request { user, write: Some(Arc::new(write)), known: None, ignores_turn: true };
-            outcome = match self.cache.submit(request).await {
-                Ok(outcome) => outcome,
-                Err(obstacle) => return self.give_up(locked, seen, obstacle).await,
+            // One call only: clearing an obstacle could need the row that we hold. The caller's next look clears it.
+            let request = Request { user: user.clone(), write: Some(Arc::new(write)), known: None, ignores_turn: true };
+            let same_generation = |generation| generation == seen.generation();
+            counted = match &self.cache.submit(request).await {
+                Ok(Answer { seen, effect: Some(Effect::Applied) }) if same_generation(seen.generation()) => {
+                    seen.clone()
+                }
+                Err(Obstacle::Refused(refusal, generation)) if same_generation(generation) => {
+                    return self.refuse(locked, seen, refusal.clone()).await;
+                }
+                Err(Obstacle::Unavailable(error)) => return Err(error.clone().into()),
+                _ => return self.unlock(locked, seen).await.map(|_| Decided::LookAgain),
             };
         }
-        if outcome.effect != Effect::Applied {
-            changes.clear();
+        let unsaved = Unsaved::new(counted.cart(), counted.generation());
+        if let Err(error) = locked.commit(unsaved, &changes, self.revision_for(user, seen.generation())).await {
+            return self.after_failure(seen, error).await;
         }
-        let is_committed = self.commit_decision(locked, &outcome, &changes).await?;
-        Ok(is_committed.then_some((answer, outcome)))
+        // The commit stands even if this fails. The cart then stays dirty.
+        let _ = self.cache.clean(&[&counted.cached]).await;
+        Ok(Decided::Done(answer, counted))
     }
 
-    /// Brings the checkouts' rows up to this state of their cart, if it still counts.
-    pub(super) async fn store_last_decision(&self, seen: &Outcome) -> Result<(), Unavailable> {
+    /// Stores the cart if it has counted a decision that the tables lack, and says whether it had.
+    pub(super) async fn finish_decision(&self, seen: &Seen) -> Result<bool, Unavailable> {
+        if self.checkout_store.decisions(&seen.cart().user_id).await? >= seen.cart().markers.decisions {
+            return Ok(false);
+        }
         match self.checkout_committer.commit(seen).await {
-            Err(Unavailable::Unconfirmed) => back_off(3).await,
-            committed => committed?,
-        }
-        Ok(())
-    }
-
-    async fn commit_decision(
-        &self,
-        locked: LockedCart,
-        outcome: &Outcome,
-        changes: &[CheckoutChange],
-    ) -> Result<bool, Unavailable> {
-        let cached = &outcome.cached;
-        match locked.commit(&cached.cart, cached.head.load, outcome.revision, changes).await {
-            Ok(verdict) => {
-                // The commit stands even if this fails. The cart then stays dirty.
-                let _ = self.flusher.clean(vec![(outcome, verdict)], &self.cache.fence.get()).await;
-                Ok(verdict != Verdict::Beaten)
-            }
-            Err(StoreError::Collided | StoreError::Locked) => Ok(false),
-            // The background flusher reports a cart that MySQL refuses. It is no outage.
-            Err(StoreError::Refused { .. }) => Err(Unavailable::Refused),
-            Err(error) => self.passed_fence(&cached.cart.user_id, Err(error)).await,
+            // That state no longer counts, and the caller looks again.
+            Ok(()) | Err(Unavailable::Unconfirmed) => Ok(true),
+            Err(error) => Err(error),
         }
     }
 
-    /// The caller's next look at the cart clears any other obstacle.
-    async fn give_up<Decided>(
-        &self,
-        locked: LockedCart,
-        seen: &Outcome,
-        obstacle: Obstacle,
-    ) -> Result<Option<Decided>, Error> {
-        let is_current = self.passed_fence(&seen.cached.cart.user_id, locked.unlock(seen.revision).await).await?;
-        match obstacle {
-            Obstacle::Refused(refusal) if is_current => Err(refusal.into()),
-            Obstacle::Unavailable(error) => Err(error.into()),
-            _ => Ok(None),
+    async fn refuse<Reply>(&self, locked: LockedCart, seen: &Seen, refusal: Refusal) -> Result<Decided<Reply>, Error> {
+        if self.unlock(locked, seen).await? { Err(refusal.into()) } else { Ok(Decided::LookAgain) }
+    }
+
+    /// Says whether what was seen passed the fence.
+    async fn unlock(&self, locked: LockedCart, seen: &Seen) -> Result<bool, Error> {
+        let user = &seen.cart().user_id;
+        Ok(self.passed_fence(user, locked.unlock(self.revision_for(user, seen.generation())).await).await?)
+    }
+
+    async fn after_failure<Reply>(&self, seen: &Seen, error: StoreError) -> Result<Decided<Reply>, Error> {
+        match error {
+            StoreError::Collided | StoreError::Locked => back_off(BUSY_BACK_OFF).await,
+            error => drop(self.passed_fence(&seen.cart().user_id, Err(error)).await?),
         }
+        Ok(Decided::LookAgain)
     }
 }

@@ -6,12 +6,13 @@
 
 use std::sync::Arc;
 
-use super::decide::Judgement;
-use super::{Carts, Error};
-use crate::cache::Outcome;
+use super::decide::{Decided, Judgement};
+use super::{Carts, Error, Written};
+use crate::cache::Seen;
 use crate::cart::{Cart, Command, Conditions, Decision, Effect, Guest, PendingMerge, Refusal, Strategy, UserId, Write};
-use crate::flush::back_off;
+use crate::clock;
 use crate::outage::Unavailable;
+use crate::retry::back_off;
 
 impl Carts {
     pub async fn merge(
@@ -20,7 +21,7 @@ impl Carts {
         from: &UserId,
         strategy: Strategy,
         conditions: Conditions,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Written, Error> {
         if into == from {
             return Err(Refusal::MergeIntoItself.into());
         }
@@ -29,24 +30,30 @@ impl Carts {
         for attempt in 0.. {
             let mut guest = self.look_thawed(from).await?;
             // Finding a refusal now leaves the guest's cart exactly as it was.
-            let rehearsal = Command::RehearseMerge(Guest::of(&guest.cached.cart, strategy));
-            let is_replay = self.apply(into, with_conditions(rehearsal)).await?.effect == Effect::Replayed;
+            let rehearsal = Command::RehearseMerge(Guest::of(guest.cart(), strategy));
+            let rehearsed = self.apply(into, with_conditions(rehearsal)).await?;
+            let is_replay = rehearsed.effect == Effect::Replayed;
             if is_replay {
                 // An earlier attempt may have frozen the guest since we looked.
                 guest = self.look_thawed(from).await?;
             }
-            if is_replay || self.has_nothing_to_move(&guest.cached.cart).await? {
+            if is_replay || self.has_nothing_to_move(guest.cart()).await? {
                 // The very state that we saw has to stand, since it could be from a deposed primary.
                 self.acknowledge(&guest).await?;
                 return self.write(into, with_conditions(Command::nothing())).await;
             }
 
-            let id = format!("{:016x}", rand::random::<u64>());
-            let merge = PendingMerge { id, into: into.clone(), began: None, strategy, conditions: conditions.clone() };
-            let freeze = Command::Freeze { stamp: guest.cached.cart.stamp, merge: merge.clone() };
-            let frozen = self.take_step(from, freeze.into()).await?;
+            let merge = PendingMerge {
+                id: format!("{:016x}", rand::random::<u64>()),
+                into: into.clone(),
+                began: Some(clock::now().micros().max(rehearsed.seen.cart().stamp)),
+                strategy,
+                conditions: conditions.clone(),
+            };
+            let freeze = Command::Freeze { stamp: guest.cart().stamp, merge: merge.clone() };
+            let frozen = self.send(from, Arc::new(freeze.into())).await?;
             if frozen.effect == Effect::Applied {
-                let target = self.finish_merge(&frozen, &merge).await?;
+                let target = self.finish_merge(&frozen.seen, &merge).await?;
                 if target.effect == Effect::Applied {
                     return Ok(target);
                 }
@@ -58,10 +65,10 @@ impl Carts {
     }
 
     /// Looks at a cart, after finishing any merge that has it frozen.
-    pub(super) async fn look_thawed(&self, user: &UserId) -> Result<Outcome, Unavailable> {
+    pub(super) async fn look_thawed(&self, user: &UserId) -> Result<Seen, Error> {
         loop {
             let seen = self.look(user).await?;
-            let Some(merge) = &seen.cached.cart.markers.pending_merge else { return Ok(seen) };
+            let Some(merge) = &seen.cart().markers.pending_merge else { return Ok(seen) };
             self.finish_merge(&seen, merge).await?;
         }
     }
@@ -71,17 +78,17 @@ impl Carts {
             return Ok(false);
         }
         let was_merged_away = guest.markers.decision.as_deref() == Some(&Decision::MergedAway);
-        let has_no_checkouts = guest.markers.decisions == 0 || was_merged_away;
+        let has_no_checkouts = guest.markers.decisions == 0 || was_merged_away || guest.is_erased();
         Ok(has_no_checkouts || !self.checkout_store.owns_checkouts(&guest.user_id).await?)
     }
 
     /// Returns the target's cart.
-    async fn finish_merge(&self, frozen: &Outcome, merge: &PendingMerge) -> Result<Outcome, Unavailable> {
-        let guest = &frozen.cached.cart;
+    async fn finish_merge(&self, frozen: &Seen, merge: &PendingMerge) -> Result<Written, Error> {
+        let guest = frozen.cart();
         let target = if guest.markers.decisions == 0 {
             self.acknowledge(frozen).await?;
-            let target = self.take_step(&merge.into, absorb(guest, merge, None)).await?;
-            self.acknowledge(&target).await?;
+            let target = self.send(&merge.into, Arc::new(absorb(guest, merge, None))).await?;
+            self.acknowledge(&target.seen).await?;
             target
         } else {
             // The guest's checkouts must show its last decision before they move.
@@ -89,51 +96,33 @@ impl Carts {
             self.absorb_with_checkouts(guest, merge).await?
         };
         let settle = Command::Settle { merge_id: merge.id.clone(), absorbed: target.effect == Effect::Applied };
-        let settled = self.take_step(&guest.user_id, settle.into()).await?;
-        self.acknowledge(&settled).await?;
+        let settled = self.send(&guest.user_id, Arc::new(settle.into())).await?;
+        self.acknowledge(&settled.seen).await?;
         Ok(target)
     }
 
     /// The checkouts move in the transaction that stores the absorbed lines, so a held line is never unprotected.
-    async fn absorb_with_checkouts(&self, guest: &Cart, merge: &PendingMerge) -> Result<Outcome, Unavailable> {
+    async fn absorb_with_checkouts(&self, guest: &Cart, merge: &PendingMerge) -> Result<Written, Error> {
         loop {
             let seen = self.look(&merge.into).await?;
-            let adopt = Decision::Adopt { guest: guest.user_id.clone(), at_micros: crate::clock::now().micros() };
-            let write = Some(absorb(guest, merge, Some((seen.cached.cart.markers.decisions, adopt))));
+            if let Some(absorbed) = seen.cart().markers.absorbed(&merge.id) {
+                self.checkout_committer.commit(&seen).await?;
+                return Ok(Written { seen, effect: if absorbed { Effect::Applied } else { Effect::Declined } });
+            }
+            let adopt = Decision::Adopt { guest: guest.user_id.clone(), at_micros: clock::now().micros() };
+            let write = Some(absorb(guest, merge, Some((seen.cart().markers.decisions, adopt))));
             let judge = |()| Ok(Judgement { write, changes: Vec::new(), answer: () });
-            match self.decide(&seen, self.checkout_store.lock_cart(&merge.into), judge).await {
-                Ok(Some(((), target))) => {
-                    self.forget_guest(&target.cached.cart).await?;
-                    return Ok(target);
-                }
-                Ok(None) => {}
-                Err(Error::Unavailable(error)) => return Err(error),
-                Err(Error::Refused(_)) => return Err(Unavailable::Unconfirmed),
+            if let Decided::Done((), seen) =
+                self.decide(&seen, self.checkout_store.lock_cart(&merge.into), judge).await?
+            {
+                return Ok(Written { seen, effect: Effect::Applied });
             }
         }
-    }
-
-    /// The decision to adopt names the guest, who may be erased later. Once it is stored, an empty one takes its place.
-    async fn forget_guest(&self, stored: &Cart) -> Result<(), Unavailable> {
-        if let Some(Decision::Adopt { .. }) = stored.markers.decision.as_deref() {
-            let forget = Command::Decide { decisions: stored.markers.decisions, decision: None, ordered: Vec::new() };
-            self.take_step(&stored.user_id, forget.into()).await?;
-        }
-        Ok(())
-    }
-
-    /// The steps of a merge are never refused, and never wait for another merge.
-    async fn take_step(&self, user: &UserId, step: Write) -> Result<Outcome, Unavailable> {
-        self.submit(user, Some(Arc::new(step))).await?.map_err(|_| Unavailable::Unconfirmed)
     }
 }
 
 fn absorb(guest: &Cart, merge: &PendingMerge, decision: Option<(u64, Decision)>) -> Write {
-    let command = Command::Absorb {
-        merge_id: merge.id.clone(),
-        began: merge.began,
-        guest: Guest::of(guest, merge.strategy),
-        decision,
-    };
+    let guest = Guest::of(guest, merge.strategy);
+    let command = Command::Absorb { merge_id: merge.id.clone(), began: merge.began, guest, decision };
     Write { command, conditions: merge.conditions.clone() }
 }

@@ -9,28 +9,33 @@ mod import;
 mod load;
 mod merge;
 mod monitor;
+mod purge;
+mod queues;
 mod status;
+mod submit;
 mod write;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 pub use self::ack::Ack;
 pub use self::checkout::Origin;
-pub use self::erase::Purged;
 pub use self::import::Imported;
+pub use self::purge::Purged;
 pub use self::status::Status;
-pub use crate::cache::Outcome;
+pub use self::submit::Written;
 pub use crate::fault::Fault;
 pub use crate::flush::Tally;
 pub use crate::store::{IdleCart, IdleFilter};
 
 use self::load::Loader;
 use self::monitor::KnownFaults;
-use crate::cache::Cache;
+use self::queues::Queues;
+use crate::cache::{Cache, DATABASE_CLAIM};
 use crate::cart::Refusal;
-use crate::flush::{Committer, Flusher, Recovery};
+use crate::flush::{Committer, Flusher, Recovery, Target};
 use crate::outage::Unavailable;
 use crate::store::{MySqlUrl, Store};
 
@@ -58,6 +63,7 @@ pub struct Carts {
     /// Checkout has its own connections, so it never queues behind a backlog.
     checkout_store: Store,
     checkout_committer: Committer,
+    decisions: Arc<Queues>,
 }
 
 impl Carts {
@@ -69,15 +75,17 @@ impl Carts {
             bail!("{fault}");
         }
         let recovery = Recovery::new(cache.clone(), store.clone());
-        let flusher_on = |store: &Store| Flusher::new(cache.clone(), store.clone(), recovery.clone());
+        let flusher_on =
+            |store: &Store| Flusher { cache: cache.clone(), store: store.clone(), recovery: recovery.clone() };
         let carts = Self {
             ack,
             flusher: flusher_on(&flush_store),
             loader: Loader::new(cache.clone(), store.clone()),
-            journal: Committer::to_journal(flusher_on(&store)),
-            committer: Committer::to_tables(flusher_on(&flush_store)),
-            checkout_committer: Committer::to_tables(flusher_on(&checkout_store)),
+            journal: Committer::new(flusher_on(&store), Target::Journal),
+            committer: Committer::new(flusher_on(&flush_store), Target::Tables),
+            checkout_committer: Committer::new(flusher_on(&checkout_store), Target::Tables),
             faults: Arc::default(),
+            decisions: Arc::default(),
             cache,
             recovery,
             store,
@@ -88,12 +96,17 @@ impl Carts {
     }
 
     async fn recover_at_start(&self) -> anyhow::Result<()> {
-        let fence = self.recovery.read_fence().await?;
-        if let Some(other) = status::other_shop(&self.cache, &fence.shop_id).await {
-            bail!(
-                "{}. Only if this database is a restored copy of that one, run: UPDATE cartback_fence SET shop_id = '{other}'",
-                Fault::OTHER_SHOP
-            );
+        let fence = self.store.fence().await?;
+        // Instances that were stopped just now, to move to this database, have left their claim behind.
+        let deadline = Instant::now() + DATABASE_CLAIM + Duration::from_secs(1);
+        while let Some(fault) = status::stranger(&self.cache, &fence).await {
+            if let Some(other) = status::other_shop(&self.cache, &fence.shop_id).await {
+                bail!(
+                    "{fault}. Only if this database is a restored copy of that one, run: UPDATE cartback_fence SET shop_id = '{other}'"
+                );
+            }
+            ensure!(Instant::now() < deadline, "{}: {fault}", fault.name);
+            tokio::time::sleep(Duration::from_millis(200)).await;
         }
         match self.recovery.ensure_all_sealed().await {
             // One primary of several may be away. The monitor names the fault, and recovers its shards later.
@@ -107,7 +120,8 @@ impl Carts {
         let cache = self.cache.for_this_thread();
         let store = self.store.for_this_thread();
         let loader = Loader::new(cache.clone(), store.clone());
-        let journal = Committer::to_journal(Flusher::new(cache.clone(), store, self.recovery.clone()));
+        let journal =
+            Committer::new(Flusher { cache: cache.clone(), store, recovery: self.recovery.clone() }, Target::Journal);
         Self { cache, loader, journal, ..self.clone() }
     }
 }

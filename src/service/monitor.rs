@@ -6,12 +6,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::status::{other_shop, redis_faults};
+use super::status::{redis_faults, stranger};
 use super::{Ack, Carts};
 use crate::fault::Fault;
 use crate::flush::Cause;
 use crate::metrics::METRICS;
 use crate::outage::{self, OutageLog, Unavailable};
+use crate::retry::repeat;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Writes are refused until a probe finds MySQL back, so those probes come quickly.
@@ -46,15 +47,15 @@ impl Carts {
         let mut logs = [OutageLog::new("Redis", &outage::REDIS), OutageLog::new("MySQL", &outage::MYSQL)];
         let logged_reason = Mutex::default();
         tokio::join!(
-            every(PERIOD / 2, || self.cache.find_primaries()),
+            repeat(PERIOD / 2, || self.cache.find_primaries()),
             // For carts that are only read: no commit would ever find out that their Redis is deposed.
-            every(PERIOD, || self.recovery.ensure_all_sealed()),
-            every(PERIOD, || self.watch_redis()),
-            every(PERIOD, || self.watch_mysql()),
-            every(PERIOD, || self.log_ack(&logged_reason)),
-            every(PERIOD, || self.measure_backlog()),
-            every(PERIOD * 2, || self.measure_journal()),
-            every(PERIOD / 4, || {
+            repeat(PERIOD, || self.recovery.ensure_all_sealed()),
+            repeat(PERIOD, || self.watch_redis()),
+            repeat(PERIOD, || self.watch_mysql()),
+            repeat(PERIOD, || self.log_ack(&logged_reason)),
+            repeat(PERIOD, || self.measure_backlog()),
+            repeat(PERIOD * 2, || self.measure_journal()),
+            repeat(PERIOD / 4, || {
                 logs.iter_mut().for_each(OutageLog::update);
                 std::future::ready(())
             }),
@@ -80,8 +81,9 @@ impl Carts {
             health.ready = fault.is_none_or(|fault| fault == Fault::REDIS_FULL);
             health.faults.extend(fault);
         }
-        health.ready &= !known.contains(&Fault::OTHER_SHOP);
-        health.faults.extend(known.into_iter().filter(|&fault| !probes.is_empty() || fault == Fault::OTHER_SHOP));
+        let is_stranger = |fault: &Fault| [Fault::OTHER_SHOP, Fault::OTHER_DATABASE].contains(fault);
+        health.ready &= !known.iter().any(is_stranger);
+        health.faults.extend(known.into_iter().filter(|fault| !probes.is_empty() || is_stranger(fault)));
         health.faults.sort();
         health.faults.dedup();
         health
@@ -93,7 +95,7 @@ impl Carts {
             METRICS.ack_mode.get_or_create(&[("mode", ack.name())]).set((ack == self.ack).into());
         }
         for cause in Cause::ALL {
-            METRICS.recoveries.get_or_create(&[("cause", cause.name())]).inc_by(0);
+            METRICS.recoveries.get_or_create(&[("cause", cause.name)]).inc_by(0);
         }
         for fault in Fault::ALL {
             METRICS.fault.get_or_create(&[("name", fault.name)]).set(0);
@@ -102,7 +104,7 @@ impl Carts {
 
     async fn watch_redis(&self) {
         let mut faults = redis_faults(&self.cache).await;
-        faults.extend(other_shop(&self.cache, &self.cache.fence.get().shop_id).await.map(|_| Fault::OTHER_SHOP));
+        faults.extend(stranger(&self.cache, &self.cache.fence.get()).await);
         METRICS.server_up.get_or_create(&[("server", "redis")]).set((!faults.contains(&Fault::REDIS_DOWN)).into());
         publish(&self.faults.redis, faults);
     }
@@ -156,13 +158,5 @@ fn publish(known: &RwLock<Vec<Fault>>, faults: Vec<Fault>) {
     for fault in before.iter().filter(|fault| !faults.contains(fault)) {
         METRICS.fault.get_or_create(&[("name", fault.name)]).set(0);
         tracing::info!(fault = fault.name, "the fault has ended");
-    }
-}
-
-/// A check's failure is recorded where it happens, so its result is of no use here.
-async fn every<Check: Future>(period: Duration, mut check: impl FnMut() -> Check) {
-    loop {
-        check().await;
-        tokio::time::sleep(period).await;
     }
 }

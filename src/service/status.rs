@@ -8,9 +8,10 @@ use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use super::{Ack, Carts};
-use crate::cache::{Backlog, Cache};
+use crate::cache::{Backlog, Cache, Seal};
 use crate::fault::Fault;
-use crate::fence::Shard;
+use crate::fence::{Fence, Shard};
+use crate::flush::stranger_in;
 use crate::outage::Unavailable;
 use crate::store::{JournalSize, LastRecovery, MySqlUrl, Store};
 
@@ -61,12 +62,12 @@ impl Status {
     async fn add_mysql(&mut self, cache: &Cache, store: &Store) {
         let Ok(faults) = timeout(MYSQL_WAIT, store.faults()).await else { return self.faults.push(Fault::MYSQL_DOWN) };
         self.faults.extend(faults);
-        let details = async { tokio::try_join!(store.journal_size(), store.last_recovery(), store.shop_id()) };
-        if let Ok(Ok((journal, last_recovery, shop_id))) = timeout(MYSQL_WAIT, details).await {
+        let details = async { tokio::try_join!(store.journal_size(), store.last_recovery(), store.fence_as_it_is()) };
+        if let Ok(Ok((journal, last_recovery, (fence, _)))) = timeout(MYSQL_WAIT, details).await {
             self.journal = Some(journal);
             self.last_recovery = last_recovery;
             if !self.faults.contains(&Fault::REDIS_DOWN) {
-                self.faults.extend(other_shop(cache, &shop_id).await.map(|_| Fault::OTHER_SHOP));
+                self.faults.extend(stranger(cache, &fence).await);
             }
         }
     }
@@ -90,8 +91,17 @@ pub async fn redis_faults(cache: &Cache) -> Vec<Fault> {
     faults
 }
 
+/// The fault, if any shard belongs to another database than the fence's.
+pub async fn stranger(cache: &Cache, fence: &Fence) -> Option<Fault> {
+    stranger_in(seals(cache).await.iter(), fence)
+}
+
 /// The id of another shop, if one has sealed a shard under our prefix.
 pub async fn other_shop(cache: &Cache, shop_id: &str) -> Option<String> {
-    let seals = cache.scripts.inspect(&Shard::all().collect::<Vec<_>>()).await;
-    seals.into_iter().flatten().flatten().map(|seal| seal.shop_id).find(|other| other != shop_id)
+    seals(cache).await.iter().filter_map(Seal::shop_id).find(|&other| other != shop_id).cloned()
+}
+
+/// Of the shards that are in reach.
+async fn seals(cache: &Cache) -> Vec<Seal> {
+    cache.scripts.inspect(&Shard::all().collect::<Vec<_>>()).await.into_iter().flatten().collect()
 }

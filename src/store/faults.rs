@@ -1,12 +1,12 @@
 //! The states and settings in which MySQL cannot be relied on.
 
-use super::{Store, StoreError};
+use super::{Store, StoreError, sql};
 use crate::fault::Fault;
 
 impl Store {
     pub async fn faults(&self) -> Vec<Fault> {
         let select = "SELECT @@log_bin AND @@GLOBAL.binlog_format = 'STATEMENT', @@innodb_flush_log_at_trx_commit <> 1";
-        let row = match self.read(vec![select.into()]).await {
+        let row = match self.read(vec![sql::query("faults", select)]).await {
             Ok(mut results) => results.next_row().ok().flatten(),
             Err(StoreError::ReadOnly) => return vec![Fault::MYSQL_READ_ONLY],
             Err(_) => None,

@@ -9,8 +9,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Store;
-use super::load::STAMP;
 use super::sql::{self, Literal};
+use super::stored::STAMP;
 use crate::cart::{Line, Metadata, ProductId, Stamp, Timestamp, UserId, Version};
 use crate::outage::Unavailable;
 
@@ -98,7 +98,8 @@ impl Store {
             range += &format!(" AND user_id > {}", Literal(after));
         }
         let last_of_step = format!("SELECT user_id {range} ORDER BY user_id LIMIT 1 OFFSET {}", STEP - 1);
-        let last_of_step = self.read(vec![last_of_step]).await?.next_row::<String>()?.map(UserId::stored);
+        let last_of_step =
+            self.read(vec![sql::query("idle_step", last_of_step)]).await?.next_row::<String>()?.map(UserId::stored);
         if let Some(last) = &last_of_step {
             range += &format!(" AND user_id <= {}", Literal(last));
         }
@@ -111,7 +112,7 @@ impl Store {
         );
         let mut carts = Vec::new();
         for (user, version, updated_at, line_count, total_quantity, stamp, checkout_lines) in
-            self.read(vec![select]).await?.next()?
+            self.read(vec![sql::query("idle_carts", select)]).await?.next()?
         {
             carts.push(IdleCart {
                 user_id: UserId::stored(String::as_str(&user)),

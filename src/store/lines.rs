@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::session::{Results, unreadable};
-use super::sql::{self, Literal, Nullable};
-use crate::cart::{Attributes, Line, LineName, Metadata, ProductId, Timestamp};
+use super::results::{Columns, Results};
+use super::sql::{self, Literal, Nullable, Statement};
+use crate::cart::{Attributes, Line, LineName, Metadata, ProductId, Timestamp, UserId};
 use crate::outage::Unavailable;
 
 /// What follows the id of the line's cart or checkout.
 pub const COLUMNS: &str = "added_at, product_id, attributes, quantity, metadata";
+
+/// By the id of their cart or checkout. `None` if any of its lines is damaged.
+pub type LinesById = HashMap<String, Option<Vec<Line>>>;
 
 pub fn values(parent: &impl AsRef<str>, line: &Line) -> String {
     format!(
@@ -22,41 +25,49 @@ pub fn values(parent: &impl AsRef<str>, line: &Line) -> String {
     )
 }
 
-/// `COLUMNS`, as [`parse`] takes them.
-pub fn selected_columns() -> String {
-    COLUMNS.replace("added_at", &sql::micros("added_at"))
+/// `COLUMNS` as [`parse`] takes them, with this expression for the metadata.
+pub fn selected_columns(metadata: &str) -> String {
+    format!("{}, product_id, attributes, quantity, {metadata}", sql::micros("added_at"))
 }
 
-pub fn of_carts(users: &str) -> String {
-    let rows = sql::rows_of("cartback_items", "user_id", users);
-    format!("SELECT user_id, {} {rows} ORDER BY user_id, added_at", selected_columns())
+pub fn of_carts(users: &[&UserId]) -> Statement {
+    let rows = sql::rows_of("cartback_items", "user_id", &sql::list(users.iter().copied()));
+    let columns = selected_columns("metadata");
+    sql::query("read_lines", format!("SELECT user_id, {columns} {rows} ORDER BY user_id, added_at"))
 }
 
-pub fn of_checkouts(ids: &str) -> String {
+pub fn of_checkouts(ids: &str) -> Statement {
     let rows = sql::rows_of("cartback_checkout_items", "checkout_id", ids);
-    format!("SELECT checkout_id, {} {rows} ORDER BY checkout_id, added_at", selected_columns())
+    let columns = selected_columns("metadata");
+    sql::query("checkout_lines", format!("SELECT checkout_id, {columns} {rows} ORDER BY checkout_id, added_at"))
 }
 
-pub fn parse(
-    added_at: u64,
-    product: String,
-    attributes: Option<String>,
-    quantity: u32,
-    metadata: Option<String>,
-) -> Result<Line, Unavailable> {
-    let attributes = attributes.map(Attributes::stored).transpose().map_err(|_| unreadable())?;
-    let name = LineName { product_id: ProductId::stored(product), attributes };
-    let metadata = Metadata::stored(metadata).map_err(|_| unreadable())?;
-    Ok(Line::new(name, quantity, Timestamp::from_micros(added_at), metadata))
+/// `None` if the line is damaged.
+pub fn parse(mut row: Columns) -> Option<Line> {
+    let added_at = row.take().filter(|&micros| micros < 1 << 53).map(Timestamp::from_micros)?;
+    let product_id = row.take::<String>().filter(|id| !id.contains(char::is_control)).map(ProductId::stored)?;
+    let attributes = row.take::<Option<String>>()?.map(Attributes::stored).transpose().ok()?;
+    let quantity = row.take().filter(|&quantity| quantity > 0)?;
+    let metadata = Metadata::stored(row.take()?).ok()?;
+    Some(Line::new(LineName { product_id, attributes }, quantity, added_at, metadata))
 }
 
 impl Results {
-    /// Lines by the id of their cart or checkout, which is the first column.
-    pub fn next_lines(&mut self) -> Result<HashMap<String, Vec<Line>>, Unavailable> {
-        let mut lines: HashMap<_, Vec<_>> = HashMap::new();
-        for (parent, added_at, product, attributes, quantity, metadata) in self.next()? {
-            lines.entry(parent).or_default().push(parse(added_at, product, attributes, quantity, metadata)?);
+    /// The first column is the id of the line's cart or checkout.
+    pub fn next_lines(&mut self) -> Result<LinesById, Unavailable> {
+        let mut by_id = LinesById::new();
+        for mut row in self.next_columns()? {
+            let lines = by_id.entry(row.require()?).or_insert(Some(Vec::new()));
+            match (lines.as_mut(), parse(row)) {
+                (Some(lines), Some(line)) => lines.push(line),
+                _ => *lines = None,
+            }
         }
-        Ok(lines)
+        Ok(by_id)
+    }
+
+    /// For the lines of one user's checkouts, where damage fails only that user's request.
+    pub fn next_whole_lines(&mut self) -> Result<HashMap<String, Vec<Line>>, Unavailable> {
+        self.next_lines()?.into_iter().map(|(id, lines)| Ok((id, lines.ok_or(Unavailable::Damaged)?))).collect()
     }
 }

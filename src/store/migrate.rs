@@ -7,7 +7,7 @@ use mysql_async::Pool;
 use mysql_async::prelude::Queryable;
 
 use super::MySqlUrl;
-use super::session::unavailable;
+use super::errors::unavailable;
 
 refinery::embed_migrations!("sql");
 

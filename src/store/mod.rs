@@ -1,6 +1,7 @@
 //! All of MySQL.
 
 mod checkouts;
+mod errors;
 mod faults;
 mod fence;
 mod idle;
@@ -9,65 +10,43 @@ mod lines;
 mod load;
 mod migrate;
 mod old_table;
+mod results;
 mod save;
 mod save_plan;
+mod server;
 mod session;
 mod sql;
-mod sweep;
+mod stored;
+mod tombstones;
 mod url;
-
-use std::sync::Arc;
+mod view;
 
 use mysql_async::Pool;
 
 pub use self::checkouts::{CheckoutChange, LockedCart, Opening, Scope};
+pub use self::errors::StoreError;
 pub use self::fence::LastRecovery;
 pub use self::idle::{IdleCart, IdleFilter, IdlePage};
-pub use self::journal::JournalSize;
+pub use self::journal::{JournalRow, JournalSize};
+pub use self::load::Loaded;
 pub use self::old_table::{OldRow, OldTable};
-pub use self::save_plan::Verdict;
+pub use self::save_plan::{Unsaved, Verdict, Verdicts};
+pub use self::stored::StoredCart;
 pub use self::url::MySqlUrl;
+pub use self::view::View;
 
-use self::session::{Results, Session};
+use self::results::Results;
+use self::server::IS_READ_ONLY;
+use self::session::Session;
+use self::sql::Statement;
 use crate::outage::Unavailable;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error(transparent)]
-    Unavailable(#[from] Unavailable),
-    /// The fence has changed since the carts were read from Redis. Nothing was committed.
-    #[error("the fence has changed")]
-    Fenced,
-    /// Lost a race with another transaction. Trying again settles it.
-    #[error("its row is locked by another transaction")]
-    Collided,
-    #[error("it timed out waiting for a lock")]
-    Locked,
-    #[error("it is read-only")]
-    ReadOnly,
-    /// MySQL is up, and will not take this content.
-    #[error("MySQL error {code}: {message}")]
-    Refused { code: u16, message: Arc<str> },
-}
-
-impl From<StoreError> for Unavailable {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Unavailable(error) => error,
-            StoreError::Fenced | StoreError::Collided | StoreError::Locked => Self::Unconfirmed,
-            StoreError::ReadOnly => Self::mysql(error),
-            // The message may quote a cart, which must stay out of the logs.
-            StoreError::Refused { code, .. } => Self::mysql(format_args!("error {code}")),
-        }
-    }
-}
-
-const IS_READ_ONLY: &str = "@@read_only OR @@innodb_read_only";
 
 /// One pool of connections. Work that must not queue behind other work gets a store of its own.
 #[derive(Clone)]
 pub struct Store {
     pool: Pool,
+    /// A view stays open while its reader uses `pool`.
+    views: Pool,
     url: MySqlUrl,
 }
 
@@ -75,7 +54,7 @@ impl Store {
     /// Connects once, so that the pool's background task lives on this runtime and not a worker's.
     pub async fn connect(url: &MySqlUrl) -> Result<Self, Unavailable> {
         let store = Self::new(url);
-        store.session().await?.finish(&["DO 1".into()]).await?;
+        store.write(sql::change("connect", "DO 1")).await?;
         Ok(store)
     }
 
@@ -85,7 +64,7 @@ impl Store {
     }
 
     fn new(url: &MySqlUrl) -> Self {
-        Self { pool: Pool::new(url.pooled()), url: url.clone() }
+        Self { pool: Pool::new(url.pooled()), views: Pool::new(url.pooled()), url: url.clone() }
     }
 
     async fn session(&self) -> Result<Session, Unavailable> {
@@ -93,18 +72,33 @@ impl Store {
     }
 
     /// Runs queries in one round trip, outside a transaction.
+    async fn read(&self, queries: Vec<Statement>) -> Result<Results, StoreError> {
+        let (mut session, results) = self.start_on_primary(&self.pool, queries).await?;
+        session.keep_connection();
+        Ok(results)
+    }
+
+    /// Runs one statement, which commits by itself. Returns how many rows it changed.
+    async fn write(&self, statement: Statement) -> Result<u64, StoreError> {
+        let mut results = self.session().await?.finish(&[statement, sql::changed_rows()]).await?;
+        Ok(results.next_row()?.unwrap_or_default())
+    }
+
+    /// Starts a session with these statements.
     ///
     /// A read-only server may be a former primary, whose rows are out of date. Each connection to one is closed,
     /// until a new connection shows where the address leads now.
-    async fn read(&self, queries: Vec<String>) -> Result<Results, StoreError> {
-        let mut statements = vec![format!("SELECT {IS_READ_ONLY}")];
-        statements.extend(queries);
+    async fn start_on_primary(
+        &self,
+        pool: &Pool,
+        mut statements: Vec<Statement>,
+    ) -> Result<(Session, Results), StoreError> {
+        statements.insert(0, sql::query("is_read_only", format!("SELECT {IS_READ_ONLY}")));
         for _ in 0..=self.url.pool_size() {
-            let mut session = self.session().await?;
+            let mut session = Session::start(pool).await?;
             let mut results = session.send(&statements).await?;
             if results.next_row()? == Some(false) {
-                session.keep_connection();
-                return Ok(results);
+                return Ok((session, results));
             }
         }
         Err(StoreError::ReadOnly)

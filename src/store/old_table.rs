@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use mysql_async::prelude::{Query, Queryable};
-use mysql_async::{Conn, QueryResult, TextProtocol, Value};
+use mysql_async::{Conn, QueryResult, Row, TextProtocol, Value};
 use tokio::time::timeout;
 
-use super::MySqlUrl;
+use super::results::{Columns, Results};
+use super::{MySqlUrl, tombstones};
 use crate::cart::UserId;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -95,20 +96,30 @@ fn places_of_named_columns(names: &[String]) -> anyhow::Result<[Option<usize>; 4
 }
 
 impl MySqlUrl {
-    /// Those of `users` who have a stored cart. It only reads, so it also works before the first migration.
+    /// Those of `users` who have a stored cart, or had one erased. It only reads, so it also works before the first migration.
     pub async fn users_with_a_cart(&self, users: &[&UserId]) -> anyhow::Result<HashSet<UserId>> {
         let connection = connect(self).await;
         let mut connection = connection.with_context(|| format!("cannot use MySQL at {}", self.address()))?;
-        let marks = vec!["?"; users.len()].join(",");
-        let select = format!("SELECT user_id FROM cartback_carts WHERE version > 0 AND user_id IN ({marks})");
-        let ids: Vec<&str> = users.iter().map(AsRef::as_ref).collect();
-        let found = timeout(ROW_TIMEOUT, connection.exec::<String, _, _>(select, ids)).await?;
-        connection.disconnect().await.map_err(cause)?;
-        match found {
-            Ok(found) => Ok(found.into_iter().map(UserId::stored).collect()),
-            Err(mysql_async::Error::Server(error)) if error.code == NO_SUCH_TABLE => Ok(HashSet::new()),
-            Err(error) => Err(cause(error)),
+        let mut known = HashSet::new();
+        let ids: Vec<_> = users.iter().map(|user| format!("X'{}'", hex::encode(user.as_ref()))).collect();
+        let ids = ids.join(",");
+        let rows = format!("SELECT user_id FROM cartback_carts WHERE version > 0 AND user_id IN ({ids})");
+        let erased = tombstones::select("stamp", users).text;
+        connection.query_drop(SESSION).await.map_err(cause)?;
+        for row in rows_if_migrated(&mut connection, rows).await? {
+            known.insert(UserId::stored(Columns::of(row).require::<String>()?));
         }
+        let mut erased = Results([rows_if_migrated(&mut connection, erased).await?].into());
+        known.extend(erased.next_tombstones(users)?.into_iter().map(|(user, _)| user.clone()));
+        connection.disconnect().await.map_err(cause)?;
+        Ok(known)
+    }
+}
+
+async fn rows_if_migrated(connection: &mut Conn, select: String) -> anyhow::Result<Vec<Row>> {
+    match timeout(ROW_TIMEOUT, connection.query(select)).await? {
+        Err(mysql_async::Error::Server(error)) if error.code == NO_SUCH_TABLE => Ok(Vec::new()),
+        rows => rows.map_err(cause),
     }
 }
 

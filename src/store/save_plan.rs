@@ -1,130 +1,137 @@
-//! Judges cached carts against their rows, and works out the statements that store them. No I/O.
+//! Judges carts against their rows and tombstones, and works out the statements that store them. No I/O.
 
-use std::collections::HashMap;
+use super::lines::{self, LinesById};
+use super::sql::{self, Literal, Nullable, Statement};
+use super::stored::{RowState, StoredCart, StoredCarts};
+use super::{StoreError, checkouts, tombstones};
+use crate::cart::{Cart, Difference, Line, Stamp, UserId};
+use crate::fence::Generation;
 
-use super::sql::{self, Literal, Nullable};
-use super::{checkouts, lines};
-use crate::cart::{Cart, Decision, Difference, Line, Stamp};
-use crate::fence::Load;
+/// What follows the user id in a cart's row.
+const CART_COLUMNS: &str =
+    "version, stamp, generation, updated_at, decisions, stored_lines, total_quantity, metadata, markers";
 
-const INSERT_CARTS: &str = "INSERT INTO cartback_carts \
-    (user_id, version, stamp, updated_at, load_token, decisions, stored_lines, total_quantity, metadata, markers) VALUES";
-// `VALUES(column)` is the one spelling that MySQL and MariaDB share.
-const UPDATE_CARTS: &str = "ON DUPLICATE KEY UPDATE version = VALUES(version), stamp = VALUES(stamp), \
-    updated_at = VALUES(updated_at), load_token = VALUES(load_token), decisions = VALUES(decisions), \
-    stored_lines = VALUES(stored_lines), total_quantity = VALUES(total_quantity), metadata = VALUES(metadata), \
-    markers = VALUES(markers)";
-const UPDATE_LINES: &str = "ON DUPLICATE KEY UPDATE product_id = VALUES(product_id), attributes = VALUES(attributes), \
-    quantity = VALUES(quantity), metadata = VALUES(metadata)";
-// The index is forced for the reason that `sql::rows_of` gives.
-const DELETE_LINES: &str = "DELETE cartback_items FROM cartback_items FORCE INDEX (PRIMARY) WHERE";
-const INSERT_ERASED: &str = "REPLACE INTO cartback_erased (user_id, stamp, revision) VALUES";
+/// A state of a cart, and the number of the generation that it is of.
+#[derive(Clone, Copy)]
+pub struct Unsaved<'a> {
+    pub cart: &'a Cart,
+    pub generation: u64,
+}
+
+impl<'a> Unsaved<'a> {
+    pub fn new(cart: &'a Cart, generation: &Generation) -> Self {
+        Self { cart, generation: generation.number }
+    }
+}
+
+/// For each cart. One whose row another transaction holds gets `Collided`.
+pub type Verdicts = Vec<Result<Verdict, StoreError>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     /// This transaction stored the cart.
     Written,
-    /// MySQL already had this state, or a later one from the same load.
+    /// MySQL already had this state, or a later one.
     Current,
-    /// MySQL has moved on from another load, so this state can never be stored.
-    Beaten,
-    /// Another transaction holds the cart's row.
-    Busy,
 }
 
-/// A cart's row.
-#[derive(Clone, Copy)]
-pub struct StoredCart {
-    pub stamp: Stamp,
-    pub token: u64,
-    pub decisions: u64,
-    /// By this transaction.
-    pub is_locked: bool,
-}
-
-impl StoredCart {
-    const ABSENT: Self = Self { stamp: 0, token: 0, decisions: 0, is_locked: true };
-}
-
-/// By user id.
+/// What the transaction has read.
 #[derive(Default)]
-pub struct StoredCarts {
-    pub rows: HashMap<String, StoredCart>,
-    pub lines: HashMap<String, Vec<Line>>,
+pub struct Found {
+    pub carts: StoredCarts,
+    pub lines: LinesById,
 }
 
-/// The ancestry rule and the stamp guard. Lines that differ at the same stamp were damaged, as by a restore.
-fn judge(stamp: Stamp, load: Load, stored: StoredCart, lines_differ: bool) -> Verdict {
-    let needs_repair = stamp == stored.stamp && stamp > 0 && stored.is_locked && lines_differ;
-    if stored.token != load.token && stored.stamp > load.base {
-        Verdict::Beaten
-    } else if stamp <= stored.stamp && !needs_repair {
-        Verdict::Current
-    } else if stored.is_locked {
-        Verdict::Written
+/// The stamp guard. Lines that differ at the same stamp were changed from outside, as by a restore.
+fn judge(stamp: Stamp, stored: StoredCart, lines_differ: bool) -> Result<Verdict, StoreError> {
+    let needs_repair = stamp == stored.stamp && stored.row == RowState::Locked && lines_differ;
+    if stamp <= stored.stamp && !needs_repair {
+        Ok(Verdict::Current)
+    } else if stored.row == RowState::Unlocked {
+        Err(StoreError::Collided)
     } else {
-        Verdict::Busy
+        Ok(Verdict::Written)
     }
 }
 
 #[derive(Default)]
-pub struct SavePlan {
-    pub verdicts: Vec<Verdict>,
-    pub revision: u64,
+pub struct SavePlan<'a> {
+    pub verdicts: Verdicts,
     new_carts: Vec<String>,
+    new_users: Vec<&'a UserId>,
+    /// The sum of the stamps of those users' tombstones, as they were read.
+    tombstone_stamps: u128,
     changed_carts: Vec<String>,
     written_lines: Vec<String>,
     removed_lines: Vec<String>,
     removed_line_count: usize,
-    erased_carts: Vec<String>,
-    checkout_statements: Vec<String>,
+    erased_users: Vec<&'a UserId>,
+    tombstones: Vec<String>,
+    checkout_statements: Vec<Statement>,
 }
 
-impl SavePlan {
-    pub fn compare(carts: &[(&Cart, Load)], stored: &StoredCarts, revision: u64) -> Self {
-        let mut plan = Self { revision, ..Self::default() };
-        for &(cart, load) in carts {
-            let user = cart.user_id.as_ref();
-            let row = stored.rows.get(user).copied();
-            let lines = Difference::between(stored.lines.get(user).map_or(&[], Vec::as_slice), &cart.lines);
-            let verdict = judge(cart.stamp, load, row.unwrap_or(StoredCart::ABSENT), !lines.is_empty());
-            if verdict == Verdict::Written {
-                plan.add_cart(cart, load, row);
-                plan.add_lines(cart, &lines);
-            }
+impl<'a> SavePlan<'a> {
+    pub fn compare(carts: &[Unsaved<'a>], found: &Found) -> Self {
+        let mut plan = Self::default();
+        for &unsaved in carts {
+            let verdict = plan.add(unsaved, found);
             plan.verdicts.push(verdict);
         }
-        // Absent rows cannot be locked. If another flusher inserts one first, our plain INSERT fails, and we
-        // start over. One order for everyone keeps that from being a deadlock.
+        // One order for everyone keeps two inserts of the same rows from being a deadlock.
         plan.new_carts.sort_unstable();
         plan
     }
 
-    fn add_cart(&mut self, cart: &Cart, load: Load, row: Option<StoredCart>) {
-        let user = Literal(&cart.user_id);
-        let stored_decisions = row.map_or(0, |row| row.decisions);
-        let values = format!(
-            "({user},{},{},{},{},{},{},{},{},{})",
-            cart.version,
-            cart.stamp,
-            Literal(cart.active_at),
-            load.token,
-            // A cart that was cached under layout 1 has not counted the opening of its checkouts.
-            cart.markers.decisions.max(stored_decisions),
-            cart.lines.len(),
-            cart.total_quantity,
-            Nullable(cart.metadata.as_json()),
-            Literal(&markers_json(cart)),
-        );
-        if row.is_some() { &mut self.changed_carts } else { &mut self.new_carts }.push(values);
+    fn add(&mut self, unsaved: Unsaved<'a>, found: &Found) -> Result<Verdict, StoreError> {
+        let cart = unsaved.cart;
+        let stored = found.carts.get(&cart.user_id).copied().unwrap_or_default();
+        let stored_lines = match found.lines.get(cart.user_id.as_ref()) {
+            Some(Some(lines)) => &lines[..],
+            Some(None) if cart.stamp >= stored.stamp => return Err(StoreError::Damaged),
+            _ => &[],
+        };
+        let lines = Difference::between(stored_lines, &cart.lines);
+        let verdict = judge(cart.stamp, stored, !lines.is_empty())?;
+        if verdict == Verdict::Written {
+            self.add_cart(unsaved, stored);
+            self.add_lines(cart, &lines);
+        }
+        Ok(verdict)
+    }
 
-        if let Some(decision) = &cart.markers.decision
-            && cart.markers.decisions > stored_decisions
-        {
-            self.checkout_statements.extend(checkouts::carry_out(decision, &cart.user_id, stored_decisions > 0));
+    fn add_cart(&mut self, Unsaved { cart, generation }: Unsaved<'a>, stored: StoredCart) {
+        let markers = markers_json(cart);
+        let values = || {
+            format!(
+                "({},{},{},{generation},{},{},{},{},{},{})",
+                Literal(&cart.user_id),
+                cart.version,
+                cart.stamp,
+                Literal(cart.active_at),
+                cart.markers.decisions,
+                cart.lines.len(),
+                cart.total_quantity,
+                Nullable(cart.metadata.as_json()),
+                Literal(&markers),
+            )
+        };
+        if stored.row == RowState::Absent {
+            // An absent row cannot be locked, so even an eraser inserts it. If another transaction has inserted it
+            // since, our INSERT fails; if one has erased it again, the check of the tombstones does.
+            self.new_carts.push(values());
+            self.new_users.push(&cart.user_id);
+            self.tombstone_stamps += u128::from(stored.stamp);
+        } else if !cart.is_erased() {
+            self.changed_carts.push(values());
         }
         if cart.is_erased() {
-            self.erased_carts.push(format!("({user},{},{})", cart.stamp, self.revision));
+            self.erased_users.push(&cart.user_id);
+            self.tombstones.push(tombstones::values(cart, generation, &markers));
+        }
+        if let Some(decision) = &cart.markers.decision
+            && cart.markers.decisions > stored.decisions
+        {
+            self.checkout_statements.extend(checkouts::carry_out(decision, &cart.user_id, stored.decisions > 0));
         }
     }
 
@@ -142,20 +149,37 @@ impl SavePlan {
 
     /// Of carts and lines.
     pub fn rows(&self) -> usize {
-        self.new_carts.len() + self.changed_carts.len() + self.written_lines.len() + self.removed_line_count
+        let carts = self.verdicts.iter().filter(|verdict| matches!(verdict, Ok(Verdict::Written))).count();
+        carts + self.written_lines.len() + self.removed_line_count
     }
 
-    pub fn statements(&self) -> Vec<String> {
+    pub fn statements(&self) -> Vec<Statement> {
+        let insert_carts = format!("INSERT INTO cartback_carts (user_id, {CART_COLUMNS}) VALUES");
         let insert_lines = format!("INSERT INTO cartback_items (user_id, {}) VALUES", lines::COLUMNS);
-        let statements = [
-            sql::multi_row(INSERT_CARTS, ",", "", &self.new_carts),
-            sql::multi_row(INSERT_CARTS, ",", UPDATE_CARTS, &self.changed_carts),
-            sql::multi_row(&insert_lines, ",", UPDATE_LINES, &self.written_lines),
-            sql::multi_row(DELETE_LINES, " OR ", "", &self.removed_lines),
-            sql::multi_row(INSERT_ERASED, ",", "", &self.erased_carts),
+        let update_carts = sql::update_on_duplicate(CART_COLUMNS);
+        let update_lines = sql::update_on_duplicate(lines::COLUMNS);
+        // The index is forced for the reason that `sql::rows_of` gives.
+        let delete_from = |table| format!("DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE");
+        let erase_from = |table| {
+            let users = self.erased_users.iter().map(|&user| Literal(user));
+            sql::multi_row("erase_rows", &format!("{} user_id IN (", delete_from(table)), ",", ")", users)
+        };
+
+        let mut statements = sql::multi_row("insert_carts", &insert_carts, ",", "", &self.new_carts);
+        if !self.new_users.is_empty() {
+            statements.push(tombstones::check_unchanged(&self.new_users, self.tombstone_stamps));
+        }
+        let others = [
+            sql::multi_row("upsert_carts", &insert_carts, ",", &update_carts, &self.changed_carts),
+            sql::multi_row("upsert_lines", &insert_lines, ",", &update_lines, &self.written_lines),
+            sql::multi_row("delete_lines", &delete_from("cartback_items"), " OR ", "", &self.removed_lines),
+            erase_from("cartback_items"),
+            erase_from("cartback_carts"),
+            tombstones::upsert(&self.tombstones),
             self.checkout_statements.clone(),
         ];
-        statements.into_iter().flatten().collect()
+        statements.extend(others.into_iter().flatten());
+        statements
     }
 }
 
@@ -163,8 +187,7 @@ fn markers_json(cart: &Cart) -> String {
     let mut texts = cart.markers.to_texts();
     // It has a column of its own.
     texts.remove("decisions");
-    if let Some(Decision::Adopt { .. }) = cart.markers.decision.as_deref() {
-        // It is carried out by now, and it names a guest, who may be erased later.
+    if cart.names_guest() {
         texts.remove("decision");
     }
     serde_json::to_string(&texts).expect("plain data")
@@ -172,45 +195,36 @@ fn markers_json(cart: &Cart) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::{Beaten, Busy, Current, Written};
+    use super::RowState::{Absent, Locked, Unlocked};
+    use super::Verdict::{Current, Written};
     use super::*;
     use crate::cart::examples::{cart, metadata};
 
-    const LOAD: Load = Load { token: 1, base: 10 };
-
-    fn row(stamp: Stamp, token: u64) -> StoredCart {
-        StoredCart { stamp, token, decisions: 0, is_locked: true }
+    fn stored(stamp: Stamp, row: RowState) -> StoredCart {
+        StoredCart { stamp, row, ..StoredCart::default() }
     }
 
     #[test]
-    fn a_cart_is_stored_only_over_its_own_ancestors() {
-        for (stamp, stored, verdict) in [
-            (20, StoredCart::ABSENT, Written),
-            (20, row(10, 2), Written),
-            (20, row(15, 1), Written),
-            (20, row(20, 1), Current),
-            (20, row(25, 1), Current),
-            (10, row(10, 2), Current),
-            (20, row(15, 2), Beaten),
-            (10, row(15, 2), Beaten),
-            (20, StoredCart { is_locked: false, ..row(15, 1) }, Busy),
-            (20, StoredCart { is_locked: false, ..row(20, 1) }, Current),
+    fn only_a_later_stamp_is_stored_over_a_row_or_a_tombstone() {
+        for (stored, verdict) in [
+            (stored(0, Absent), Some(Written)),
+            (stored(15, Locked), Some(Written)),
+            (stored(15, Absent), Some(Written)),
+            (stored(20, Locked), Some(Current)),
+            (stored(25, Locked), Some(Current)),
+            (stored(25, Absent), Some(Current)),
+            (stored(15, Unlocked), None),
+            (stored(20, Unlocked), Some(Current)),
         ] {
-            assert_eq!(
-                judge(stamp, LOAD, stored, false),
-                verdict,
-                "{stamp} over {} of load {}",
-                stored.stamp,
-                stored.token
-            );
+            assert_eq!(judge(20, stored, false).ok(), verdict, "{stored:?}");
         }
     }
 
     #[test]
     fn differing_lines_are_repaired_only_at_the_same_stamp() {
-        assert_eq!(judge(20, LOAD, row(20, 1), true), Written);
-        assert_eq!(judge(20, LOAD, row(25, 1), true), Current);
-        assert_eq!(judge(0, LOAD, StoredCart::ABSENT, true), Current);
+        assert_eq!(judge(20, stored(20, Locked), true).unwrap(), Written);
+        assert_eq!(judge(20, stored(25, Locked), true).unwrap(), Current);
+        assert_eq!(judge(0, stored(0, Absent), true).unwrap(), Current);
     }
 
     #[test]
@@ -218,13 +232,14 @@ mod tests {
         let before = cart("plain=1 priced=1");
         let mut after = Cart { stamp: before.stamp + 1, ..before.clone() };
         after.lines[1].metadata = metadata(r#"{"price": 5}"#);
-        let stored = StoredCarts {
-            rows: HashMap::from([("ada".into(), row(before.stamp, LOAD.token))]),
-            lines: HashMap::from([("ada".into(), before.lines)]),
+        let found = Found {
+            carts: [(before.user_id, stored(before.stamp, Locked))].into(),
+            lines: [("ada".into(), Some(before.lines))].into(),
         };
 
-        let sql = SavePlan::compare(&[(&after, LOAD)], &stored, 1).statements().concat();
+        let statements = SavePlan::compare(&[Unsaved { cart: &after, generation: 1 }], &found).statements();
 
+        let sql: String = statements.into_iter().map(|statement| statement.text).collect();
         assert!(sql.contains("priced") && !sql.contains("plain"), "{sql}");
     }
 }

@@ -4,13 +4,61 @@
 
 use std::fmt::{self, Display, Write};
 
-use mysql_async::Value;
+use mysql_async::{ServerError, Value};
 
 use crate::cart::Timestamp;
 
 /// Well below `max_allowed_packet`, and below the size at which the optimizer gives up on ranges.
 pub const STATEMENT_BYTES: usize = 1 << 20;
 const STATEMENT_ROWS: usize = 2000;
+
+/// It starts with its name, for whoever reads a slow log or the process list.
+#[derive(Clone)]
+pub struct Statement {
+    pub text: String,
+    pub has_rows: bool,
+}
+
+/// A statement whose rows are read.
+pub fn query(name: &str, text: impl Display) -> Statement {
+    Statement { has_rows: true, ..change(name, text) }
+}
+
+pub fn change(name: &str, text: impl Display) -> Statement {
+    Statement { text: format!("/* cartback:{name} */ {text}"), has_rows: false }
+}
+
+/// How many rows the statement before it changed.
+pub fn changed_rows() -> Statement {
+    query("changed_rows", "SELECT ROW_COUNT()")
+}
+
+/// A statement that stops its round trip, and so the `COMMIT` behind it.
+#[derive(Clone, Copy)]
+pub enum Check {
+    Fence,
+    Tombstones,
+}
+
+impl Check {
+    /// Plain SQL has no statement that raises an error, so this overflows an integer.
+    pub fn fail_if(self, condition: &str, from: &str) -> Statement {
+        let (name, integer) = self.name_and_integer();
+        change(name, format!("SELECT {integer} + 2 * ({condition}) {from}"))
+    }
+
+    /// MySQL's message quotes the integer.
+    pub fn raised(self, error: &ServerError) -> bool {
+        error.code == 1690 && error.message.contains(self.name_and_integer().1)
+    }
+
+    fn name_and_integer(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Fence => ("check_fence", "18446744073709551615"),
+            Self::Tombstones => ("check_tombstones", "18446744073709551614"),
+        }
+    }
+}
 
 /// A text or a time, quoted for SQL.
 pub struct Literal<T>(pub T);
@@ -43,10 +91,20 @@ where
     }
 }
 
-/// The inside of `IN (...)`.
+/// The inside of `IN (...)`, which matches nothing if there are no ids.
 pub fn list<'a, T: AsRef<str> + 'a>(ids: impl IntoIterator<Item = &'a T>) -> String {
     let literals: Vec<_> = ids.into_iter().map(|id| Literal(id).to_string()).collect();
-    literals.join(",")
+    if literals.is_empty() { "NULL".into() } else { literals.join(",") }
+}
+
+pub fn numbers(numbers: &[u64]) -> String {
+    numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// The end of an upsert of these columns. `VALUES(column)` is the one spelling that MySQL and MariaDB share.
+pub fn update_on_duplicate(columns: &str) -> String {
+    let assignments: Vec<_> = columns.split(", ").map(|column| format!("{column} = VALUES({column})")).collect();
+    format!("ON DUPLICATE KEY UPDATE {}", assignments.join(", "))
 }
 
 /// `FROM table WHERE key IN (ids)`. While its statistics say that a table is small, the optimizer would
@@ -61,7 +119,13 @@ pub fn micros(column: &str) -> String {
 }
 
 /// `head row separator row ... tail`, as one statement if it fits and none if there are no rows.
-pub fn multi_row(head: &str, separator: &str, tail: &str, rows: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+pub fn multi_row(
+    name: &str,
+    head: &str,
+    separator: &str,
+    tail: &str,
+    rows: impl IntoIterator<Item = impl Display>,
+) -> Vec<Statement> {
     let mut rows = rows.into_iter().peekable();
     let mut statements = Vec::new();
     while rows.peek().is_some() {
@@ -73,7 +137,7 @@ pub fn multi_row(head: &str, separator: &str, tail: &str, rows: impl IntoIterato
                 break;
             }
         }
-        statements.push(statement + " " + tail);
+        statements.push(change(name, format!("{statement} {tail}")));
     }
     statements
 }

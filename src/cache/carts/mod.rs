@@ -1,138 +1,151 @@
 //! Reading and writing carts.
 //!
-//! The rules run here, in Rust, on this instance's copy of a cart. Redis only compares heads: it takes the result if
-//! the copy was current, and otherwise answers with the cart. A read is a write that changes nothing.
+//! The rules run here, in Rust, on a cart that this instance keeps. Redis only compares heads: it takes the result if
+//! that cart was current, and otherwise answers with the cart. A read is a write that changes nothing.
 
 mod blanks;
-mod copies;
+mod local;
 mod plan;
 mod round;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use self::copies::Copies;
+pub use self::local::LocalCarts;
 pub use self::round::Round;
 
 use super::scripts::Taken;
-use super::{Cache, CachedCart, Clock, Lease, Stored, Unreadable};
-use crate::cart::{Effect, Refusal, UserId, Write};
-use crate::fence::Fence;
+use super::{Cache, CachedCart, Damaged, Lease, StoredNote};
+use crate::cart::{Cart, Effect, Refusal, UserId, Write};
+use crate::fence::{Fence, Generation};
 use crate::outage::Unavailable;
 
 pub struct Request {
     pub user: UserId,
     /// `None` for a read.
     pub write: Option<Arc<Write>>,
-    /// The cart as it was just loaded or fetched for this request. It may be too large to be kept as a copy.
+    /// The cart as it was just loaded or fetched for this request. It may be too large to be kept.
     pub known: Option<Arc<CachedCart>>,
     /// It has waited so long for another writer's turn that the other must have died.
     pub ignores_turn: bool,
 }
 
-/// A cart as one call to Redis left it.
+/// A cart as one call to Redis left it. It counts for as long as the fence names the generation in its head.
 #[derive(Clone)]
-pub struct Outcome {
+pub struct Seen {
     pub cached: Arc<CachedCart>,
-    pub effect: Effect,
-    /// The fence's revision, as it was known before the call. A commit of this cart has to pass the fence at it.
-    pub revision: u64,
-    pub unstored: Unstored,
-    /// The shard's clock, if a flush took the cart.
-    pub read_at: Option<Clock>,
+    pub in_tables: InTables,
 }
 
-/// How much of a cart the tables may lack.
+/// How much of a cart the tables are known to have.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Unstored {
-    Nothing,
-    /// Any change, but of its idempotency keys only this many of the newest.
-    Changes {
-        new_keys: usize,
-    },
-    Anything,
+pub enum InTables {
+    All,
+    Only(StoredNote),
 }
 
-/// Why a call has no outcome.
+impl Seen {
+    /// Redis tells only a write whether the cart is dirty.
+    fn by_read(cached: Arc<CachedCart>) -> Self {
+        Self { cached, in_tables: InTables::Only(StoredNote::default()) }
+    }
+
+    pub fn cart(&self) -> &Cart {
+        &self.cached.cart
+    }
+
+    pub fn generation(&self) -> &Generation {
+        &self.cached.head.generation
+    }
+}
+
+pub struct Answer {
+    pub seen: Seen,
+    /// `None` for a read.
+    pub effect: Option<Effect>,
+}
+
+/// Why a call has no answer.
 #[derive(Clone, Debug)]
 pub enum Obstacle {
-    Refused(Refusal),
+    /// By the cart, as it was in this generation.
+    Refused(Refusal, Generation),
     /// The cart has to be read from MySQL, under this lease.
     Cold(Lease),
-    /// What Redis holds from an earlier generation has to be stored first.
-    Unflushed,
     /// The shard has to be recovered, or the known fence is out of date.
     Unsealed,
     /// The batch had no room left for the cart.
     NoRoom,
     /// Another writer goes first.
     OthersTurn,
-    Unreadable(Unreadable),
+    Damaged(Damaged),
     Unavailable(Unavailable),
 }
 
 impl From<Unavailable> for Obstacle {
     fn from(error: Unavailable) -> Self {
         match error {
-            Unavailable::Damaged => Self::Unreadable(Unreadable("its key holds no hash".into())),
+            Unavailable::Damaged => Self::Damaged(Damaged::hash("its key holds no hash")),
             error => Self::Unavailable(error),
         }
     }
 }
 
 impl Cache {
-    pub async fn submit(&self, request: Request) -> Result<Outcome, Obstacle> {
+    pub async fn submit(&self, request: Request) -> Result<Answer, Obstacle> {
         self.rounds.submit(self.lane_of(&request.user), request).await?
     }
 
     /// The cart, if it has been read from MySQL under this lease already.
     pub fn loaded_under(&self, user: &UserId, lease: Lease) -> Option<Arc<CachedCart>> {
-        self.copies.get(user).map(|copy| copy.cached).filter(|cached| cached.head.load.token == lease.token)
+        self.local.get(user).map(|local| local.cached).filter(|cached| cached.head == lease.0)
     }
 
     /// Lets every request for the cart start from this reading. The first to reach Redis installs it.
     pub fn share_load(&self, cached: &Arc<CachedCart>) {
-        self.copies.keep(cached);
+        self.local.keep(cached);
     }
 
-    /// What Redis holds of these carts, of whatever generation, for storing.
-    pub async fn take(&self, fence: &Fence, users: &[UserId]) -> Vec<Result<Option<Outcome>, Obstacle>> {
-        let copies: Vec<_> = users.iter().map(|user| self.copies.get(user).map(|copy| copy.cached)).collect();
-        let heads: Vec<_> = users.iter().zip(copies.iter().map(|copy| Some(&copy.as_ref()?.head))).collect();
+    /// What Redis holds of these carts, without loading those that it lacks.
+    pub async fn take(&self, fence: &Fence, users: &[UserId]) -> Vec<Result<Option<Arc<CachedCart>>, Obstacle>> {
+        let locals: Vec<_> = users.iter().map(|user| self.local.get(user).map(|local| local.cached)).collect();
+        let heads: Vec<_> = users.iter().zip(locals.iter().map(|local| Some(&local.as_ref()?.head))).collect();
         let replies = self.scripts.take(fence, &heads).await;
 
-        let outcome = |user, copy, reply: Result<Taken, Unavailable>| match reply? {
-            Taken::Found { text, is_dirty, clock } => {
-                let fetched = text.map(|text| CachedCart::from_text(user, &text).map(Arc::new));
-                let cached = fetched.transpose().map_err(Obstacle::Unreadable)?.or(copy);
-                Ok(cached.map(|cached| Outcome {
-                    cached,
-                    effect: Effect::Applied,
-                    revision: fence.revision,
-                    unstored: if is_dirty { Unstored::Anything } else { Unstored::Nothing },
-                    read_at: Some(clock),
-                }))
-            }
+        let cached = |user, local, reply: Result<Taken, Unavailable>| match reply? {
+            Taken::Same => Ok(local),
+            Taken::Cart(text) => Ok(Some(Arc::new(CachedCart::from_text(user, &text).map_err(Obstacle::Damaged)?))),
             Taken::Absent => Ok(None),
             Taken::NoRoom => Err(Obstacle::NoRoom),
             Taken::Unsealed => Err(Obstacle::Unsealed),
         };
-        users.iter().zip(copies).zip(replies).map(|((user, copy), reply)| outcome(user, copy, reply)).collect()
+        let taken = users.iter().zip(locals).zip(replies);
+        taken.map(|((user, local), reply)| cached(user, local, reply)).collect()
     }
 
-    /// Marks clean those of the carts that have not changed since. `fence` is the one that their commit passed.
-    pub async fn clean(&self, fence: &Fence, stored: &[Stored<'_>]) -> Result<(), Unavailable> {
-        self.scripts.clean(fence, self.settings.ttl, stored).await.into_iter().try_for_each(|reply| reply.map(drop))
+    /// Marks clean those of the stored carts that have not changed since.
+    pub async fn clean(&self, stored: &[&CachedCart]) -> Result<(), Unavailable> {
+        let mut with_ttls = Vec::with_capacity(stored.len());
+        for &cached in stored {
+            // Redis must not go on naming a user who is erased, or a guest who may be.
+            let leaves = cached.cart.is_erased() || cached.cart.names_guest();
+            if leaves {
+                self.local.forget(&cached.cart.user_id);
+            }
+            with_ttls.push((cached, if leaves { Duration::ZERO } else { self.settings.ttl }));
+        }
+        self.scripts.clean(&with_ttls).await.into_iter().try_for_each(|reply| reply.map(drop))
     }
 
     /// Takes the clean carts among these out of Redis, and says for each whether it was clean.
     pub async fn evict(&self, users: &[UserId]) -> Result<Vec<bool>, Unavailable> {
-        users.iter().for_each(|user| self.copies.forget(user));
-        self.scripts.evict(users, false).await
+        users.iter().for_each(|user| self.local.forget(user));
+        self.scripts.evict(users, false).await.into_iter().collect()
     }
 
-    /// Takes a cart out of Redis with whatever it has not stored.
+    /// Takes a dirty cart out of Redis too. Its shard is then recovered, and gets it back from the journal.
     pub async fn discard(&self, user: &UserId) -> Result<(), Unavailable> {
-        self.copies.forget(user);
-        self.scripts.evict(std::slice::from_ref(user), true).await.map(drop)
+        self.local.forget(user);
+        self.scripts.evict(std::slice::from_ref(user), true).await.remove(0).map(drop)
     }
 }

@@ -1,11 +1,12 @@
-//! What the waiting requests for one cart would do to it, if Redis still holds the copy that they start from.
+//! What the waiting requests for one cart would do to it, if Redis still holds the state that they start from.
 
 use std::sync::Arc;
 
 use super::Request;
 use crate::cache::CachedCart;
 use crate::cache::layout::HashEdit;
-use crate::cart::{Effect, Limits, Refusal, Rules};
+use crate::cart::{Effect, Limits, Refusal, Rules, Write};
+use crate::clock;
 
 /// Each write is answered with a cart of its own, so a plan takes no more once those are this large.
 const PLAN_BYTES: usize = 1 << 20;
@@ -14,21 +15,20 @@ pub struct Plan {
     pub before: Arc<CachedCart>,
     pub after: Arc<CachedCart>,
     /// For the leading requests. The others wait for the next round.
-    pub steps: Vec<Result<(Arc<CachedCart>, Effect), Refusal>>,
-    pub new_keys: usize,
+    pub steps: Vec<Result<(Arc<CachedCart>, Option<Effect>), Refusal>>,
 }
 
 impl Plan {
     pub fn new<'a>(before: Arc<CachedCart>, requests: impl Iterator<Item = &'a Request>, limits: Limits) -> Self {
-        let after =
-            if before.is_installed() { before.clone() } else { Arc::new(before.followed_by(before.cart.clone())) };
-        let mut plan = Self { before, after, steps: Vec::new(), new_keys: 0 };
+        let installed = || Arc::new(CachedCart::in_generation(before.cart.clone(), before.head.generation));
+        let after = if before.is_installed() { before.clone() } else { installed() };
+        let mut plan = Self { before, after, steps: Vec::new() };
         let mut planned_bytes = 0;
         for request in requests {
             if planned_bytes > PLAN_BYTES {
                 break;
             }
-            let effect = plan.apply(request, limits);
+            let effect = request.write.as_ref().map(|write| plan.apply(write, limits)).transpose();
             if request.write.is_some() {
                 planned_bytes += plan.after.cart.bytes();
             }
@@ -37,13 +37,11 @@ impl Plan {
         plan
     }
 
-    fn apply(&mut self, request: &Request, limits: Limits) -> Result<Effect, Refusal> {
-        let Some(write) = &request.write else { return Ok(Effect::Applied) };
-        let rules = Rules { cart: &self.after.cart, limits, now: crate::clock::now() };
+    fn apply(&mut self, write: &Write, limits: Limits) -> Result<Effect, Refusal> {
+        let rules = Rules { cart: &self.after.cart, limits, now: clock::now() };
         let (effect, next) = rules.apply(write)?;
         if let Some(next) = next {
-            self.new_keys += usize::from(write.conditions.key.is_some());
-            self.after = Arc::new(self.after.followed_by(next));
+            self.after = Arc::new(CachedCart::in_generation(next, self.before.head.generation));
         }
         Ok(effect)
     }
@@ -77,7 +75,8 @@ mod tests {
 
     #[test]
     fn each_write_sees_those_before_it_and_one_edit_installs_them_all() {
-        let loaded = Arc::new(CachedCart::leased(cart("a=1 b=1"), Lease::parse("g:1").unwrap()));
+        let loaded =
+            Arc::new(CachedCart::leased(cart("a=1 b=1"), Lease::parse("0123456789ab00000000000001-1").unwrap()));
         let limits = Limits { max_lines: 9, max_quantity: 9 };
 
         let plan = Plan::new(loaded, [add(2), add(9), add(4)].iter(), limits);

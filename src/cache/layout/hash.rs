@@ -6,22 +6,28 @@
 //! | `:<product id>[<tab><attributes>]` | `<quantity> <added at, in µs>[ <metadata>]` |
 //! | `metadata` | The cart's, if it has any |
 //! | `version` | Only while it differs from the stamp |
-//! | `unstored`, `turn` | The scripts' own notes: see `swap.lua` |
+//! | `active` | The last activity in µs, only while it differs from the stamp |
+//! | `lost` | Only in a cart that stands in for a damaged entry of the journal |
+//! | `stored`, `turn` | The scripts' own notes: see `swap.lua` |
 //! | any other | A marker |
 //!
 //! No field or value holds a line break. So a whole hash travels as one text, with a line for each, both out of
 //! Redis and into the journal.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::OnceLock;
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use compact_str::{CompactString, ToCompactString};
 
-use super::{Head, Lease};
+use super::{Head, Lease, earlier};
 use crate::cart::{
-    Attributes, Cart, Difference, InvalidMarker, Line, LineName, Markers, Metadata, ProductId, Timestamp, UserId,
+    Attributes, Cart, Difference, Line, LineName, Markers, Metadata, ProductId, Stamp, Timestamp, UserId,
 };
+use crate::fence::Generation;
+
+const LOST: &str = "lost";
 
 /// A cart, and the head that Redis holds it under.
 #[derive(Debug)]
@@ -33,30 +39,45 @@ pub struct CachedCart {
 
 /// Why a hash is not a cart. It never quotes the cart.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("its hash in Redis is damaged: {0}")]
-pub struct Unreadable(pub String);
+#[error("{reason}")]
+pub struct Damaged {
+    reason: String,
+    /// What is known of the cart, if that is enough to erase it.
+    pub remains: Option<Arc<CachedCart>>,
+}
 
-impl From<InvalidMarker> for Unreadable {
-    fn from(error: InvalidMarker) -> Self {
-        Self(error.to_string())
+impl Damaged {
+    pub fn hash(cause: impl Display) -> Self {
+        Self { reason: format!("its hash in Redis is damaged: {cause}"), remains: None }
     }
 }
 
 impl CachedCart {
+    pub const WHY_LOST: &str = "its latest entry in the journal is damaged: erase the user";
+
     pub fn new(cart: Cart, head: Head) -> Self {
         Self { cart, head, json: OnceLock::new() }
     }
 
     /// A cart that was read from MySQL, and has yet to take its lease's place.
     pub fn leased(cart: Cart, lease: Lease) -> Self {
-        let head = Head::leased(lease, cart.stamp);
+        Self::new(cart, lease.0)
+    }
+
+    pub fn in_generation(cart: Cart, generation: Generation) -> Self {
+        let head = Head::new(generation, cart.stamp);
         Self::new(cart, head)
     }
 
-    /// A later state of the same load.
-    pub fn followed_by(&self, cart: Cart) -> Self {
-        let head = self.head.at(cart.stamp);
-        Self::new(cart, head)
+    /// Stands in for a state that was acknowledged and cannot be read, so that no older one is served in its place.
+    pub fn lost(stored: Cart, stamp: Stamp, generation: Generation) -> Self {
+        let mut cart = Cart { stamp, version: stamp, ..stored };
+        cart.markers.unknown.insert(LOST.into(), String::new());
+        Self::in_generation(cart, generation)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.cart.markers.unknown.contains_key(LOST)
     }
 
     pub fn is_installed(&self) -> bool {
@@ -81,8 +102,13 @@ impl CachedCart {
         text
     }
 
-    pub fn from_text(user: &UserId, text: &[u8]) -> Result<Self, Unreadable> {
-        let bad = |part: &str| Unreadable(format!("{part} is not as cartback wrote it"));
+    /// The head of a text that `to_text` made.
+    pub fn head_in(text: &str) -> Option<Head> {
+        Head::parse(text.split('\n').nth(1)?)
+    }
+
+    pub fn from_text(user: &UserId, text: &[u8]) -> Result<Self, Damaged> {
+        let bad = |part: &str| Damaged::hash(format_args!("{part} is not as cartback wrote it"));
         let text = str::from_utf8(text).map_err(|_| bad("a field"))?;
         let mut head = None;
         let mut lines = Vec::with_capacity(8);
@@ -93,7 +119,8 @@ impl CachedCart {
             match field.strip_prefix(':') {
                 Some(name) => lines.push(parse_line(name, value).ok_or_else(|| bad("a line"))?),
                 None if field == "head" => head = Head::parse(value),
-                None if field == "unstored" || field == "turn" => {}
+                // Layout 2 called its note `unstored`.
+                None if ["stored", "turn", "unstored"].contains(&field) => {}
                 None => drop(others.insert(field.to_owned(), value.to_owned())),
             }
         }
@@ -103,9 +130,19 @@ impl CachedCart {
         if let Some(version) = others.remove("version") {
             cart.version = version.parse().map_err(|_| bad("its version"))?;
         }
+        if let Some(micros) = others.remove("active") {
+            cart.active_at = Timestamp::from_micros(micros.parse().map_err(|_| bad("its last activity"))?);
+        }
         cart.metadata = Metadata::stored(others.remove("metadata")).map_err(|_| bad("its metadata"))?;
-        cart.markers = Markers::from_texts(others)?;
-        Ok(Self::new(cart, head))
+        cart.markers = Markers::from_texts(others).map_err(Damaged::hash)?;
+        if head.generation == Generation::none() {
+            earlier::upgrade(&mut cart);
+        }
+        let cached = Self::new(cart, head);
+        if cached.is_lost() {
+            return Err(Damaged { reason: Self::WHY_LOST.into(), remains: Some(Arc::new(cached)) });
+        }
+        Ok(cached)
     }
 }
 
@@ -159,6 +196,9 @@ fn other_fields<'a>(cart: &Cart, markers: &'a Markers) -> BTreeMap<&'a str, Stri
     if cart.version != cart.stamp {
         fields.insert("version", cart.version.to_string());
     }
+    if cart.active_at.micros() != cart.stamp {
+        fields.insert("active", cart.active_at.micros().to_string());
+    }
     fields
 }
 
@@ -197,11 +237,10 @@ mod tests {
     use crate::cart::examples::random_history;
 
     fn cached(cart: &Cart) -> CachedCart {
-        let head = Head::leased(Lease::parse("0123456789ab-01234567:1").unwrap(), 5);
-        CachedCart::new(cart.clone(), head.at(cart.stamp))
+        CachedCart::in_generation(cart.clone(), Generation::new("0123456789ab", 1))
     }
 
-    fn read(text: &str) -> Result<CachedCart, Unreadable> {
+    fn read(text: &str) -> Result<CachedCart, Damaged> {
         CachedCart::from_text(&UserId::stored("ada"), text.as_bytes())
     }
 

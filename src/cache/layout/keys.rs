@@ -9,22 +9,24 @@ use crate::fence::Shard;
 pub enum Key {
     /// A hash for each user. See `hash.rs`.
     Cart,
-    /// A mark for each user whose cart the tables do not have yet, scored by the shard's clock; and last, the seal.
+    /// A mark for each user whose cart the tables do not have yet, scored by its time; and last, the seal.
     Dirty,
-    /// Dirty users that flushers leave alone, scored by until when.
-    Claims,
-    /// Dirty users that could not be stored, with how often and why.
+    /// Who is flushing or recovering the shard, for a few seconds.
+    Claim,
+    /// Users whose carts could not be stored or read, with how often, when and why.
     Failures,
+    /// The database that the shard's primary serves, for a few seconds.
+    Database,
     Layout,
 }
 
 #[derive(Clone)]
-pub struct Keys {
+pub struct KeyNames {
     prefix: Arc<str>,
     shards: Arc<[String]>,
 }
 
-impl Keys {
+impl KeyNames {
     pub fn new(prefix: &str) -> Self {
         let shards = Shard::all().map(|shard| format!("{prefix}:{{{}}}:", shard.index())).collect();
         Self { prefix: prefix.into(), shards }
@@ -36,8 +38,9 @@ impl Keys {
         match key {
             Key::Cart => name.extend(["cart:", user.map_or("", UserId::as_ref)]),
             Key::Dirty => name.push_str("dirty"),
-            Key::Claims => name.push_str("claims"),
+            Key::Claim => name.push_str("claims"),
             Key::Failures => name.push_str("failures"),
+            Key::Database => name.push_str("database"),
             Key::Layout => name.push_str("layout"),
         }
     }

@@ -1,12 +1,15 @@
-//! Layout 2: the names of the keys, and what a cart's hash holds.
+//! Layout 3: the names of the keys, and what a cart's hash holds.
 
+mod earlier;
 mod hash;
 mod head;
 mod keys;
+mod note;
 
-pub use self::hash::{CachedCart, HashEdit, Unreadable};
-pub use self::head::{Head, Lease};
-pub use self::keys::{Key, Keys};
+pub use self::earlier::EarlierSeal;
+pub use self::hash::{CachedCart, Damaged, HashEdit};
+pub use self::head::{Head, Lease, new_token};
+pub use self::keys::{Key, KeyNames};
+pub use self::note::StoredNote;
 
-/// Layout 2 only adds to layout 1, so carts that were cached under either are read alike.
-pub const LAYOUT: u32 = 2;
+pub const LAYOUT: u32 = 3;

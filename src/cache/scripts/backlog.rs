@@ -1,11 +1,9 @@
 //! What an operator asks of Redis: `backlog.lua`, `probe.lua` and `layout.lua`.
 
-use std::sync::LazyLock;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Call, Nothing, ONLY_READS, READS_AND_WRITES, Script, Scripts, WRITES};
+use super::{Call, Nothing, ONLY_READS, READS_AND_WRITES, Scripts, WRITES, script};
 use crate::cache::layout::Key;
 use crate::fence::Shard;
 use crate::outage::Unavailable;
@@ -16,7 +14,7 @@ pub struct Backlog {
     pub dirty_carts: u64,
     /// The age of the oldest change that is not stored; 0 if there is none.
     pub oldest_dirty_seconds: f64,
-    /// How many dirty carts MySQL refused or kept locked, or are damaged.
+    /// How many carts MySQL refused or kept locked, or are damaged.
     pub failing_carts: u64,
     /// Up to 64 of those.
     pub failing: Vec<FailingCart>,
@@ -42,12 +40,10 @@ struct ShardBacklog {
 impl Scripts {
     /// Of the shards that are in reach, and the error of one that is not.
     pub async fn backlog(&self) -> (Backlog, Option<Unavailable>) {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(ONLY_READS, include_str!("lua/backlog.lua"), &[Key::Dirty, Key::Failures]));
         let calls: Vec<_> = Shard::all().map(|shard| Call::on_shard(shard, Nothing {})).collect();
         let mut backlog = Backlog::default();
         let mut outage = None;
-        for shard in self.run(&SCRIPT, Nothing {}, &calls).await {
+        for shard in self.run(script!("backlog", ONLY_READS, [Key::Dirty, Key::Failures]), Nothing {}, &calls).await {
             let shard: ShardBacklog = match shard {
                 Ok(shard) => shard,
                 Err(error) => {
@@ -65,16 +61,14 @@ impl Scripts {
 
     /// Fails as a write to this shard would.
     pub(in crate::cache) async fn probe(&self, shard: Shard) -> Result<bool, Unavailable> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(WRITES, include_str!("lua/probe.lua"), &[Key::Dirty]));
-        self.run(&SCRIPT, Nothing {}, &[Call::on_shard(shard, Nothing {})]).await.remove(0)
+        self.run(script!("probe", WRITES, [Key::Dirty]), Nothing {}, &[Call::on_shard(shard, Nothing {})])
+            .await
+            .remove(0)
     }
 
     /// Returns the version that Redis has then.
     pub(in crate::cache) async fn record_layout(&self, version: u32) -> Result<u32, Unavailable> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(READS_AND_WRITES, include_str!("lua/layout.lua"), &[Key::Layout]));
         let calls: Vec<_> = Shard::all().take(1).map(|shard| Call::on_shard(shard, version)).collect();
-        self.run(&SCRIPT, Nothing {}, &calls).await.remove(0)
+        self.run(script!("layout", READS_AND_WRITES, [Key::Layout]), Nothing {}, &calls).await.remove(0)
     }
 }

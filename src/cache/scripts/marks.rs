@@ -1,116 +1,77 @@
-//! Finding dirty carts by their marks: `claim.lua`, `checkpoint.lua` and `list_dirty.lua`.
+//! Finding dirty carts by their marks: `claim.lua` and `list_marks.lua`.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use futures_util::{Stream, stream};
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
 use serde_json::json;
 
-use super::{Call, EVEN_WHEN_FULL, ONLY_READS, Script, Scripts};
+use super::{Call, EVEN_WHEN_FULL, ONLY_READS, Scripts, script};
 use crate::cache::layout::Key;
 use crate::cart::UserId;
-use crate::fence::{Fence, SHARDS, Shard};
+use crate::fence::{Fence, Shard};
 use crate::outage::Unavailable;
 
-/// How long the carts of a flusher that died wait for another.
-const CLAIM: Duration = Duration::from_secs(4);
-
-/// A shard's own time, in µs. Unlike Redis's, it never goes back.
-pub type Clock = u64;
+/// How long the shards of a flusher that died wait for another.
+const CLAIM_MS: u64 = 4000;
+const MARKS_PER_PAGE: usize = 2048;
 
 #[derive(Default)]
-pub struct DirtyCarts {
+pub struct DueCarts {
     pub waiting: Vec<UserId>,
     /// MySQL would not take these at the last try.
     pub failing: Vec<UserId>,
+    /// The shards that were claimed for them.
+    pub shards: Vec<Shard>,
     /// Whether some shard may have more.
     pub more: bool,
 }
 
 #[derive(Deserialize)]
-struct ShardCarts {
+struct DueInShard {
     waiting: Vec<String>,
     failing: Vec<String>,
 }
 
-impl DirtyCarts {
-    fn add(&mut self, shard: ShardCarts, limit: usize) {
-        self.more |= shard.waiting.len() + shard.failing.len() >= limit;
-        self.waiting.extend(shard.waiting.into_iter().map(UserId::stored));
-        self.failing.extend(shard.failing.into_iter().map(UserId::stored));
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum IfSealed<Reply> {
-    Sealed(Reply),
-    Unsealed,
-}
-
-#[derive(Serialize)]
-struct DirtyBefore<'a> {
-    generation: &'a str,
-    before: Clock,
-}
-
 impl Scripts {
-    /// Claims about `count` carts that have been dirty for `age`. Shards out of reach are left for later.
-    pub async fn claim(&self, fence: &Fence, shards: &[Shard], age: Duration, count: usize) -> DirtyCarts {
-        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-            Script::new(EVEN_WHEN_FULL, include_str!("lua/claim.lua"), &[Key::Dirty, Key::Claims, Key::Failures])
-        });
-        let limit = count.div_ceil(shards.len());
-        let settings = json!({"age_us": age.as_micros(), "limit": limit, "claim_us": CLAIM.as_micros()});
-        let calls: Vec<_> = shards.iter().map(|&shard| with_generation(fence, shard)).collect();
-        let mut claimed = DirtyCarts::default();
-        for shard in self.run(&SCRIPT, settings, &calls).await.into_iter().flatten() {
-            claimed.add(shard, limit);
+    /// Up to `limit` carts of each shard that have been dirty for `age`. A shard that has none, as under a limit of
+    /// 0, is given up. Shards out of reach are left for later.
+    pub async fn claim(&self, fence: &Fence, shards: &[Shard], age: Duration, limit: usize) -> DueCarts {
+        let settings = json!({"age_us": age.as_micros(), "limit": limit, "holder": self.holder, "claim_ms": CLAIM_MS});
+        let calls: Vec<_> =
+            shards.iter().map(|&shard| Call::on_shard(shard, fence.generation(shard).as_str())).collect();
+        let script = script!("claim", EVEN_WHEN_FULL, [Key::Dirty, Key::Failures, Key::Claim]);
+        let mut due = DueCarts::default();
+        for (reply, &shard) in self.run(script, settings, &calls).await.into_iter().zip(shards) {
+            let Ok(DueInShard { waiting, failing }) = reply else { continue };
+            let count = waiting.len() + failing.len();
+            due.shards.extend((count > 0).then_some(shard));
+            due.more |= count >= limit;
+            due.waiting.extend(waiting.into_iter().map(UserId::stored));
+            due.failing.extend(failing.into_iter().map(UserId::stored));
         }
-        claimed
+        due
     }
 
-    /// Ticks every shard's clock. `None` unless each is sealed in the fence's generation.
-    pub async fn checkpoint(&self, fence: &Fence) -> Result<Option<Vec<Clock>>, Unavailable> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(EVEN_WHEN_FULL, include_str!("lua/checkpoint.lua"), &[Key::Dirty]));
-        let calls: Vec<_> = Shard::all().map(|shard| with_generation(fence, shard)).collect();
-        all_sealed(self.run(&SCRIPT, json!({"revision": fence.revision}), &calls).await)
+    /// The user of every cart that stays dirty meanwhile, a page at a time, some perhaps twice.
+    pub fn list_marks(&self, shards: &[Shard]) -> impl Stream<Item = Result<Vec<UserId>, Unavailable>> {
+        let first: Vec<_> = shards.iter().map(|&shard| Call::on_shard(shard, "0".to_owned())).collect();
+        stream::try_unfold(first, move |calls| async move {
+            if calls.is_empty() {
+                return Ok(None);
+            }
+            let settings = json!({"count": MARKS_PER_PAGE / calls.len()});
+            let replies = self.run(script!("list_marks", ONLY_READS, [Key::Dirty]), settings, &calls).await;
+            let mut users = Vec::new();
+            let mut next = Vec::new();
+            for (reply, call) in replies.into_iter().zip(calls) {
+                let (cursor, members): (String, Vec<ByteBuf>) = reply?;
+                let marks = members.chunks(2).filter(|member| member[1][..] != *b"inf");
+                users.extend(marks.map(|mark| UserId::stored(String::from_utf8_lossy(&mark[0]))));
+                next.extend((cursor != "0").then(|| Call::on_shard(call.shard, cursor)));
+            }
+            Ok(Some((users, next)))
+        })
     }
-
-    /// About `count` of the carts that have been dirty since before these ticks, and once none of those waits, all
-    /// that are failing. `None` unless each shard is sealed in the fence's generation.
-    pub async fn dirty_before(
-        &self,
-        fence: &Fence,
-        ticks: &[Clock],
-        count: usize,
-    ) -> Result<Option<DirtyCarts>, Unavailable> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(ONLY_READS, include_str!("lua/list_dirty.lua"), &[Key::Dirty, Key::Failures]));
-        let limit = count.div_ceil(SHARDS);
-        let call = |shard: Shard| {
-            let generation = &fence.generations[shard.index()];
-            Call::on_shard(shard, DirtyBefore { generation, before: ticks[shard.index()] })
-        };
-        let calls: Vec<_> = Shard::all().map(call).collect();
-        let Some(shards) = all_sealed(self.run(&SCRIPT, json!({"limit": limit}), &calls).await)? else {
-            return Ok(None);
-        };
-        let mut carts = DirtyCarts::default();
-        shards.into_iter().for_each(|shard| carts.add(shard, limit));
-        Ok(Some(carts))
-    }
-}
-
-fn with_generation(fence: &Fence, shard: Shard) -> Call<'_, &str> {
-    Call::on_shard(shard, &fence.generations[shard.index()])
-}
-
-fn all_sealed<Reply>(replies: super::Replies<IfSealed<Reply>>) -> Result<Option<Vec<Reply>>, Unavailable> {
-    let sealed = |reply| match reply {
-        IfSealed::Sealed(reply) => Some(reply),
-        IfSealed::Unsealed => None,
-    };
-    replies.into_iter().map(|reply| reply.map(sealed)).collect()
 }

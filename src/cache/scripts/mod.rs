@@ -4,6 +4,7 @@
 mod backlog;
 mod flushing;
 mod marks;
+mod rebuilding;
 mod seals;
 mod swap;
 
@@ -15,16 +16,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::backlog::Backlog;
-pub use self::flushing::{Stored, Taken};
-pub use self::marks::{Clock, DirtyCarts};
-pub use self::seals::{Seal, SealState};
+pub use self::flushing::Taken;
+pub use self::rebuilding::{Peeked, Rebuild, Rebuilt};
+pub use self::seals::{DATABASE_CLAIM, RecoveryLease, Seal};
 pub use self::swap::{Swap, Swapped};
 
-use super::layout::{Key, Keys};
+use super::layout::{Key, KeyNames, new_token};
 use super::topology::{Address, Servers, Topology};
 use crate::cart::UserId;
 use crate::fence::Shard;
-use crate::outage::Unavailable;
+use crate::outage::{REDIS, Unavailable};
 
 /// An invocation takes no more calls once it has this many keys, or its argument is this large.
 const KEYS_PER_INVOCATION: usize = 1024;
@@ -40,6 +41,8 @@ const WRITES: &str = "#!lua";
 const READS_AND_WRITES: &str = "";
 
 struct Script {
+    /// For whoever reads a slow log.
+    name: &'static str,
     source: String,
     sha: String,
     keys: &'static [Key],
@@ -47,12 +50,27 @@ struct Script {
 
 impl Script {
     /// Redis has no `require`, so each script is given one, which knows `shared.lua`.
-    fn new(shebang: &str, body: &str, keys: &'static [Key]) -> Self {
+    fn new(name: &'static str, shebang: &str, body: &str, keys: &'static [Key]) -> Self {
         let source = format!("{shebang}\nlocal function require()\n{}end\n{body}", include_str!("lua/shared.lua"));
         let sha = redis::Script::new(&source).get_hash().to_owned();
-        Self { source, sha, keys }
+        Self { name, source, sha, keys }
     }
 }
+
+/// The script in `lua/`, with its flags and the keys of each call.
+macro_rules! script {
+    ($name:literal, $shebang:expr, $keys:expr) => {
+        script!($name in $name, $shebang, $keys)
+    };
+    ($name:literal in $file:literal, $shebang:expr, $keys:expr) => {{
+        static SCRIPT: std::sync::LazyLock<super::Script> = std::sync::LazyLock::new(|| {
+            let body = include_str!(concat!("lua/", $file, ".lua"));
+            super::Script::new(concat!("cartback:", $name), $shebang, body, &$keys)
+        });
+        &*SCRIPT
+    }};
+}
+use script;
 
 /// One cart's or one shard's part in a batch.
 struct Call<'a, Arguments> {
@@ -79,12 +97,14 @@ type Replies<Reply> = Vec<Result<Reply, Unavailable>>;
 
 pub struct Scripts {
     pub(super) servers: Servers,
-    pub(super) keys: Keys,
+    pub(super) keys: KeyNames,
+    /// Names this thread to the others, when it holds a claim or it is its turn at a cart.
+    holder: String,
 }
 
 impl Scripts {
-    pub(super) fn new(servers: Servers, keys: Keys) -> Self {
-        Self { servers, keys }
+    pub(super) fn new(servers: Servers, keys: KeyNames) -> Self {
+        Self { servers, keys, holder: new_token() }
     }
 
     /// Answers every call, in order.
@@ -141,7 +161,7 @@ impl Scripts {
         }
 
         let key_count = count * script.keys.len();
-        let mut command = Cmd::with_capacity(key_count + 4, 64 + 48 * key_count + argument.len());
+        let mut command = Cmd::with_capacity(key_count + 5, 64 + 48 * key_count + argument.len());
         command.arg("EVALSHA").arg(&script.sha).arg(key_count);
         let mut name = String::new();
         for call in &calls[..count] {
@@ -150,7 +170,7 @@ impl Scripts {
                 command.arg(&name);
             }
         }
-        command.arg(argument);
+        command.arg(argument).arg(script.name);
         (command, count)
     }
 
@@ -162,7 +182,7 @@ impl Scripts {
         }
         reply.map_err(|error| {
             let code = error.code().unwrap_or_default();
-            Unavailable::redis(format_args!("{primary}: {code} {error}"))
+            REDIS.record(format_args!("{primary}: {code} {error}"))
         })
     }
 
@@ -190,7 +210,7 @@ fn unpack<Reply: DeserializeOwned>(
     count: usize,
     replies: &mut Replies<Reply>,
 ) -> Result<(), Unavailable> {
-    let unexpected = || Unavailable::redis("a script's reply is not in the expected form");
+    let unexpected = || REDIS.record("a script's reply is not in the expected form");
     let unpacked: (Vec<Reply>, Vec<(usize, String)>) = rmp_serde::from_slice(packed).map_err(|_| unexpected())?;
     let mut successes = unpacked.0.into_iter();
     let failures: HashMap<_, _> = unpacked.1.into_iter().collect();
@@ -198,7 +218,7 @@ fn unpack<Reply: DeserializeOwned>(
         replies.push(match failures.get(&call) {
             // Someone has put another kind of value in one cart's place. Redis itself is fine.
             Some(error) if error.contains("WRONGTYPE") => Err(Unavailable::Damaged),
-            Some(error) => Err(Unavailable::redis(error)),
+            Some(error) => Err(REDIS.record(error)),
             None => Ok(successes.next().ok_or_else(unexpected)?),
         });
     }

@@ -1,114 +1,106 @@
-//! The steps of a recovery: `inspect.lua`, `begin_recovery.lua`, `restore.lua` and `continue_recovery.lua`.
+//! A shard's seal, and a recovery's lease on it: `inspect.lua`, `claim_primary.lua`, `begin_recovery.lua` and
+//! `continue_recovery.lua`.
 
-use std::sync::LazyLock;
+use std::time::Duration;
 
-use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{Call, Clock, EVEN_WHEN_FULL, Nothing, ONLY_READS, Script, Scripts};
-use crate::cache::layout::{CachedCart, HashEdit, Key};
-use crate::cart::Stamp;
-use crate::fence::{Fence, Generation, Shard};
+use super::{Call, EVEN_WHEN_FULL, Nothing, ONLY_READS, Replies, Scripts, script};
+use crate::cache::layout::{EarlierSeal, Key, new_token};
+use crate::fence::{Generation, Shard};
 use crate::outage::Unavailable;
 
+/// A primary serves only one database until it has not heard from that one for this long.
+pub const DATABASE_CLAIM: Duration = Duration::from_secs(5);
+/// A recovery that has shown no sign of life for this long is taken over.
+const RECOVERY_CLAIM_MS: u64 = 2000;
+
 /// What a shard in Redis says about its own history.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Seal {
-    pub shop_id: String,
-    pub generation: String,
-    pub state: SealState,
-    pub clock: Clock,
-    /// The fence's, at the latest checkpoint or recovery that the shard saw.
-    pub revision: u64,
+    /// The primary's, now.
+    pub replication_id: String,
+    /// A generation, or a recovery's lease. It is missing once the seal is broken.
+    pub name: Option<String>,
+    pub shop_id: Option<String>,
+    /// The database that has claimed the primary. Only one of its shards has this.
+    pub database: Option<String>,
+    pub earlier: Option<EarlierSeal>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SealState {
-    Sealed,
-    /// Someone holds the lease to recover the shard.
-    Recovering,
-    /// A dirty cart was evicted.
-    Broken,
-    /// It was made under another replication id.
-    Restarted,
+impl Seal {
+    pub fn generation(&self) -> Option<Generation> {
+        Generation::parse(self.name.as_ref()?)
+    }
+
+    pub fn is_lease(&self) -> bool {
+        self.name.is_some() && self.generation().is_none()
+    }
+
+    pub fn shop_id(&self) -> Option<&String> {
+        self.shop_id.as_ref().or(self.earlier.as_ref().map(|earlier| &earlier.shop_id))
+    }
 }
 
+/// The right to recover some shards of one primary. Its name stands in the place of their seals.
 #[derive(Serialize)]
-struct Found<'a> {
+pub struct RecoveryLease {
+    #[serde(skip)]
+    pub shards: Vec<Shard>,
+    pub(super) lease: String,
+    shop_id: String,
+    holder: String,
+    claim_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    generation: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<SealState>,
-}
-
-#[derive(Serialize)]
-struct Restore<'a> {
-    generation: &'a str,
-    load: &'a str,
-    stamp: Stamp,
-    set: Vec<CompactString>,
+    generation: Option<String>,
 }
 
 impl Scripts {
-    pub async fn inspect(&self, shards: &[Shard]) -> Vec<Result<Option<Seal>, Unavailable>> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(ONLY_READS, include_str!("lua/inspect.lua"), &[Key::Dirty]));
+    pub async fn inspect(&self, shards: &[Shard]) -> Replies<Seal> {
         let calls: Vec<_> = shards.iter().map(|&shard| Call::on_shard(shard, Nothing {})).collect();
-        let replies = self.run::<_, Vec<Seal>>(&SCRIPT, Nothing {}, &calls).await;
-        replies.into_iter().map(|seal| Ok(seal?.pop())).collect()
+        self.run(script!("inspect", ONLY_READS, [Key::Dirty, Key::Database]), Nothing {}, &calls).await
     }
 
-    /// Leases the shards whose seals are still as they were found, and returns them with their new generations.
-    pub async fn begin_recovery(
-        &self,
-        fence: &Fence,
-        found: &[(Shard, Option<&Seal>)],
-    ) -> Result<Vec<(Shard, Generation)>, Unavailable> {
-        static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-            let keys = &[Key::Dirty, Key::Claims, Key::Failures];
-            Script::new(EVEN_WHEN_FULL, include_str!("lua/begin_recovery.lua"), keys)
-        });
-        let random = format!("{:08x}", rand::random::<u32>());
-        let settings = json!({"shop_id": fence.shop_id, "revision": fence.revision, "random": random});
-        let mut calls = Vec::with_capacity(found.len());
-        for &(shard, seal) in found {
-            let generation = seal.map(|seal| seal.generation.as_str());
-            calls.push(Call::on_shard(shard, Found { generation, state: seal.map(|seal| seal.state) }));
+    /// Says whether the shard's primary serves this database.
+    pub async fn claim_primary(&self, shard: Shard, database: &str) -> Result<bool, Unavailable> {
+        let call = Call::on_shard(shard, (database, DATABASE_CLAIM.as_millis() as u64));
+        self.run(script!("claim_primary", EVEN_WHEN_FULL, [Key::Database]), Nothing {}, &[call]).await.remove(0)
+    }
+
+    /// Leases the shards whose seals are still as they were found. There must be one at least.
+    pub async fn begin_recovery(&self, shop_id: &str, found: &[(Shard, Seal)]) -> Result<RecoveryLease, Unavailable> {
+        let mut lease = RecoveryLease {
+            shards: Vec::new(),
+            lease: format!("{}-{}", found[0].1.replication_id, new_token()),
+            shop_id: shop_id.into(),
+            holder: self.holder.clone(),
+            claim_ms: RECOVERY_CLAIM_MS,
+            generation: None,
+        };
+        let call = |(shard, seal): &(Shard, Seal)| (*shard, (seal.name.clone().unwrap_or_default(), seal.is_lease()));
+        let calls: Vec<_> = found.iter().map(call).map(|(shard, found)| Call::on_shard(shard, found)).collect();
+        let script = script!("begin_recovery", EVEN_WHEN_FULL, [Key::Dirty, Key::Failures, Key::Claim]);
+        for (is_leased, call) in self.run::<_, bool>(script, &lease, &calls).await.into_iter().zip(calls) {
+            lease.shards.extend(is_leased?.then_some(call.shard));
         }
-        let mut leased = Vec::new();
-        for (reply, &(shard, _)) in self.run::<_, Vec<String>>(&SCRIPT, settings, &calls).await.into_iter().zip(found) {
-            let generation = reply?.pop().and_then(|name| Generation::from(&name).ok());
-            leased.extend(generation.map(|generation| (shard, generation)));
-        }
-        Ok(leased)
+        Ok(lease)
     }
 
-    /// Fails if the recovery has lost its lease. `fence` names the recovery's generation.
-    pub async fn restore(&self, fence: &Fence, cached: &CachedCart) -> Result<(), Unavailable> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(EVEN_WHEN_FULL, include_str!("lua/restore.lua"), &[Key::Cart, Key::Dirty]));
-        let user = &cached.cart.user_id;
-        let generation = &fence.generations[Shard::of(user).index()];
-        let load = cached.head.lease_text();
-        let restore = Restore { generation, load, stamp: cached.cart.stamp, set: HashEdit::creating(cached).set };
-        let had_lease = self.run(&SCRIPT, Nothing {}, &[Call::on_cart(user, restore)]).await.remove(0)?;
-        if had_lease { Ok(()) } else { Err(Unavailable::Unconfirmed) }
+    /// Says whether the recovery still has its lease on every shard.
+    pub async fn continue_recovery(&self, lease: &RecoveryLease) -> Result<bool, Unavailable> {
+        let calls: Vec<_> = lease.shards.iter().map(|&shard| Call::on_shard(shard, Nothing {})).collect();
+        let script = match lease.generation {
+            None => script!("continue_recovery", EVEN_WHEN_FULL, [Key::Dirty, Key::Claim]),
+            Some(_) => script!("seal" in "continue_recovery", EVEN_WHEN_FULL, [Key::Dirty, Key::Claim]),
+        };
+        self.run::<_, bool>(script, lease, &calls)
+            .await
+            .into_iter()
+            .try_fold(true, |all, has_lease| Ok(all & has_lease?))
     }
 
-    /// With a `fence`, which names the new generations, it seals the shards. Says whether the recovery still had every lease.
-    pub async fn continue_recovery(
-        &self,
-        leased: &[(Shard, Generation)],
-        fence: Option<&Fence>,
-    ) -> Result<bool, Unavailable> {
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| Script::new(EVEN_WHEN_FULL, include_str!("lua/continue_recovery.lua"), &[Key::Dirty]));
-        let calls: Vec<_> =
-            leased.iter().map(|(shard, generation)| Call::on_shard(*shard, generation.as_str())).collect();
-        let settings = fence.map_or(json!({}), |fence| json!({"revision": fence.revision, "swept": fence.swept}));
-        let had_leases: Result<Vec<bool>, _> = self.run(&SCRIPT, settings, &calls).await.into_iter().collect();
-        Ok(!had_leases?.contains(&false))
+    /// Seals each shard that is still under the lease, and says whether they all were.
+    pub async fn seal(&self, lease: RecoveryLease, generation: &Generation) -> Result<bool, Unavailable> {
+        self.continue_recovery(&RecoveryLease { generation: Some(generation.as_str().into()), ..lease }).await
     }
 }

@@ -6,6 +6,7 @@ mod primaries;
 mod risks;
 mod url;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -17,7 +18,8 @@ pub use self::url::{Address, RedisUrl, Topology};
 
 use self::info::Info;
 use self::link::Link;
-use crate::outage::Unavailable;
+use crate::fence::Shard;
+use crate::outage::{REDIS, Unavailable};
 
 const KEYS_PER_SCAN: usize = 500;
 
@@ -38,7 +40,7 @@ impl Servers {
         let Some(node) = self.primaries.routes().nodes().pop_first() else { return Ok(()) };
         if url.topology == Topology::Standalone {
             let info = self.link.query(&node, &cmd("INFO")).await;
-            let info = Info(info.map_err(|error| Unavailable::redis(format_args!("{node}: {error}")))?);
+            let info = Info(info.map_err(|error| REDIS.record(format_args!("{node}: {error}")))?);
             ensure!(info.get("cluster_enabled") != "1", "{node} is a Cluster node: use redis+cluster://");
             ensure!(info.get("sentinel_masters").is_empty(), "{node} is a sentinel: use redis+sentinel://");
         }
@@ -56,9 +58,15 @@ impl Servers {
         )
     }
 
-    /// The keys that match, on every primary, a page at a time.
-    pub fn scan(&self, pattern: String) -> impl Stream<Item = Result<Vec<String>, Unavailable>> {
-        stream::iter(self.primaries.routes().nodes()).flat_map(move |node| {
+    /// The keys that match, on these shards' primaries, a page at a time.
+    pub fn scan(
+        &self,
+        shards: &[Shard],
+        pattern: String,
+    ) -> impl Stream<Item = Result<Vec<String>, Unavailable>> + use<'_> {
+        let routes = self.primaries.routes();
+        let nodes: BTreeSet<_> = shards.iter().map(|&shard| routes.primary_of(shard).clone()).collect();
+        stream::iter(nodes).flat_map(move |node| {
             let pattern = pattern.clone();
             stream::try_unfold(Some(0_u64), move |cursor| {
                 let node = node.clone();
@@ -66,7 +74,8 @@ impl Servers {
                 async move {
                     let Some(cursor) = cursor else { return Ok(None) };
                     let scan = cmd("SCAN").arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(KEYS_PER_SCAN).take();
-                    let (next, keys): (u64, _) = self.link.query(&node, &scan).await.map_err(Unavailable::redis)?;
+                    let (next, keys): (u64, _) =
+                        self.link.query(&node, &scan).await.map_err(|error| REDIS.record(error))?;
                     Ok(Some((keys, (next != 0).then_some(next))))
                 }
             })

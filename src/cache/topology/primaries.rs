@@ -15,7 +15,7 @@ use super::link::Link;
 use super::url::{Address, RedisUrl, Topology};
 use crate::batcher::Lane;
 use crate::fence::{SHARDS, Shard};
-use crate::outage::Unavailable;
+use crate::outage::{REDIS, Unavailable};
 
 /// For each shard, its primary and that primary's lane.
 #[derive(Clone, PartialEq)]
@@ -104,7 +104,7 @@ impl Primaries {
                 .iter()
                 .zip(answers)
                 .filter_map(|(witness, answer)| Some(format!("{witness}: {}", answer.err()?)));
-            Unavailable::redis(errors.collect::<Vec<_>>().join("; "))
+            REDIS.record(errors.collect::<Vec<_>>().join("; "))
         })
     }
 

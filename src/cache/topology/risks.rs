@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 
 use super::info::Info;
 use super::{Address, Servers, Topology};
-use crate::outage::Unavailable;
+use crate::outage::{REDIS, Unavailable};
 
 const NO_LOG: &str = "Redis keeps no append-only file: set `appendonly yes`";
 const SETTINGS_HIDDEN: &str = "Redis does not let us read `appendfsync`: allow CONFIG GET";
@@ -20,7 +20,7 @@ impl Servers {
     pub async fn risks(&self) -> Result<Vec<&'static str>, Unavailable> {
         let nodes = self.primaries.routes().nodes();
         let checks: Vec<_> = nodes.iter().map(|node| self.risks_of(node)).collect();
-        let risks = try_join_all(checks).await.map_err(Unavailable::redis)?;
+        let risks = try_join_all(checks).await.map_err(|error| REDIS.record(error))?;
         Ok(risks.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect())
     }
 

@@ -105,10 +105,10 @@ impl Carts {
 
     async fn import_cart(&self, OldCart { cart, rows }: OldCart) -> Result<Imported, Error> {
         let user = cart.user_id.clone();
-        let outcome = self.apply(&user, Command::Import(Box::new(cart)).into()).await?;
-        let is_new = outcome.effect == Effect::Applied;
+        let written = self.apply(&user, Command::Import(Box::new(cart)).into()).await?;
+        let is_new = written.effect == Effect::Applied;
         if is_new {
-            self.committer.commit(&outcome).await?;
+            self.committer.commit(&written.seen).await?;
         }
         let mut report = Imported::default();
         report.count(rows, is_new);

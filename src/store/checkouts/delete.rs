@@ -1,10 +1,10 @@
 //! Deleting checkouts. Their lines, keys and merges go with them.
 
-use crate::batcher::runs_of;
 use crate::cart::{Timestamp, UserId};
 use crate::outage::Unavailable;
+use crate::runs::runs_of;
 use crate::store::Store;
-use crate::store::sql::{self, Literal};
+use crate::store::sql::{self, Literal, Statement};
 
 const CHECKOUTS_PER_READ: usize = 1000;
 
@@ -43,8 +43,12 @@ impl Scope {
     }
 }
 
-pub fn statements(user: &UserId, scope: Scope) -> Vec<String> {
-    scope.sources(user).into_iter().map(|source| format!("DELETE checkout {source}")).collect()
+pub fn statements(user: &UserId, scope: Scope) -> Vec<Statement> {
+    scope
+        .sources(user)
+        .into_iter()
+        .map(|source| sql::change("delete_checkouts", format!("DELETE checkout {source}")))
+        .collect()
 }
 
 impl Store {
@@ -53,7 +57,8 @@ impl Store {
         for source in scope.sources(user) {
             let select = format!("SELECT checkout.checkout_id, line_count {source} LIMIT {CHECKOUTS_PER_READ}");
             loop {
-                let checkouts: Vec<(String, usize)> = self.read(vec![select.clone()]).await?.next()?;
+                let checkouts: Vec<(String, usize)> =
+                    self.read(vec![sql::query("list_checkouts", &select)]).await?.next()?;
                 let lines: usize = checkouts.iter().map(|(_, line_count)| line_count).sum();
                 if lines < Scope::LINES_PER_STEP && checkouts.len() < CHECKOUTS_PER_READ {
                     break;
@@ -61,7 +66,7 @@ impl Store {
                 for step in runs_of(&checkouts, Scope::LINES_PER_STEP, |&(_, line_count)| line_count) {
                     let ids = sql::list(step.iter().map(|(id, _)| id));
                     let rows = sql::rows_of("cartback_checkouts", "checkout_id", &ids);
-                    self.session().await?.finish(&[format!("DELETE cartback_checkouts {rows}")]).await?;
+                    self.write(sql::change("thin_out", format!("DELETE cartback_checkouts {rows}"))).await?;
                 }
             }
         }

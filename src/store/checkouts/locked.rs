@@ -6,17 +6,17 @@ use std::time::Duration;
 use super::read::select_rows as select_checkouts;
 use super::write::CheckoutChange;
 use crate::cart::{Cart, Checkout, CheckoutId, Hold, KeyedRequest, Timestamp, UserId};
-use crate::fence::Load;
-use crate::store::save::select_rows as select_carts;
-use crate::store::save_plan::{SavePlan, StoredCarts};
-use crate::store::session::{Results, Session};
-use crate::store::sql::Literal;
-use crate::store::{Store, StoreError, Verdict, fence, lines};
+use crate::store::results::Results;
+use crate::store::save_plan::{Found, SavePlan};
+use crate::store::session::Session;
+use crate::store::sql::{self, Literal, Nullable, Statement};
+use crate::store::stored::{self, RowState};
+use crate::store::{Store, StoreError, Unsaved, fence, lines};
 
 pub struct LockedCart {
     session: Session,
     user: UserId,
-    stored: StoredCarts,
+    found: Found,
 }
 
 /// What opening a checkout has to know.
@@ -46,31 +46,34 @@ impl Store {
         let checkouts = "cartback_checkouts AS checkout FORCE INDEX (by_owner)";
         let open = format!("WHERE owner = {user} AND status = 'open'");
         let a_moment_ago = Literal(now.minus(Duration::from_secs(1)));
-        let mut queries = vec![
-            format!("SELECT updated_at < {a_moment_ago} FROM cartback_carts WHERE user_id = {user}"),
-            format!(
-                "SELECT checkout_id FROM {checkouts} {open} AND user_id = {user} AND cart_version = {} \
-                 AND request_digest = {}",
-                cart.version,
-                Literal(request_digest),
-            ),
-            format!(
-                "SELECT item.checkout_id, {} FROM {checkouts} STRAIGHT_JOIN cartback_checkout_items AS item \
-                 FORCE INDEX (PRIMARY) ON item.checkout_id = checkout.checkout_id {open} AND held_until > {}",
-                lines::selected_columns().replace("metadata", "NULL"),
-                Literal(now),
-            ),
+        let is_idle = format!("SELECT updated_at < {a_moment_ago} FROM cartback_carts WHERE user_id = {user}");
+        let same_request = format!(
+            "SELECT checkout_id FROM {checkouts} {open} AND user_id = {user} AND cart_version = {} \
+             AND request_digest = {}",
+            cart.version,
+            Literal(request_digest),
+        );
+        let holds = format!(
+            "SELECT item.checkout_id, {} FROM {checkouts} STRAIGHT_JOIN cartback_checkout_items AS item \
+             FORCE INDEX (PRIMARY) ON item.checkout_id = checkout.checkout_id {open} AND held_until > {}",
+            lines::selected_columns("NULL"),
+            Literal(now),
+        );
+        let same_key = format!(
+            "SELECT checkout_id, key_digest FROM cartback_checkout_keys WHERE user_id = {user} AND key_digest LIKE {}",
+            Nullable(key.map(|key| format!("{}%", key.key_digits())).as_deref()),
+        );
+        let queries = vec![
+            sql::query("is_idle", is_idle),
+            sql::query("same_request", same_request),
+            sql::query("holds", holds),
+            sql::query("same_key", same_key),
         ];
-        queries.extend(key.map(|key| {
-            let same_key =
-                format!("user_id = {user} AND key_digest LIKE {}", Literal(&format!("{}%", key.key_digits())));
-            format!("SELECT checkout_id, key_digest FROM cartback_checkout_keys WHERE {same_key}")
-        }));
         let (locked, mut results) = self.lock_cart_and_read(&cart.user_id, queries).await?;
 
         let is_idle = results.next_row()?.unwrap_or_default();
         let same_request = results.next_row::<String>()?.map(CheckoutId::stored);
-        let holds = results.next_lines()?.into_iter();
+        let holds = results.next_whole_lines()?.into_iter();
         let holds = holds.map(|(id, lines)| Hold { checkout_id: CheckoutId::stored(id), lines }).collect();
         let same_key = results.next_row::<(String, String)>()?.map(|(id, request)| (CheckoutId::stored(id), request));
         Ok((locked, Opening { same_key, same_request, holds, is_idle }))
@@ -84,43 +87,40 @@ impl Store {
         Ok((locked, results.next_checkouts()?.pop().map(|row| row.checkout)))
     }
 
+    /// It does not wait for the row: a connection that waits is one that other users' checkouts lack.
     async fn lock_cart_and_read(
         &self,
         user: &UserId,
-        queries: Vec<String>,
+        queries: Vec<Statement>,
     ) -> Result<(LockedCart, Results), StoreError> {
-        let listed = Literal(user).to_string();
-        let mut statements = vec![format!("{} FOR UPDATE", select_carts(&listed)), lines::of_carts(&listed)];
+        let lock = stored::select_rows("lock_cart", &[user], "FOR UPDATE NOWAIT");
+        let mut statements = vec![lock, stored::select_tombstones(&[user]), lines::of_carts(&[user])];
         statements.extend(queries);
         let mut session = self.session().await?;
         let mut results = session.begin(statements).await?;
-        let stored = results.next_locked_carts()?;
-        Ok((LockedCart { session, user: user.clone(), stored }, results))
+        let mut carts = results.next_stored_rows(RowState::Locked)?;
+        results.add_tombstones(&[user], &mut carts)?;
+        let found = Found { carts, lines: results.next_lines()? };
+        Ok((LockedCart { session, user: user.clone(), found }, results))
     }
 }
 
 impl LockedCart {
     /// How many decisions about the cart's checkouts their rows show.
     pub fn decisions(&self) -> u64 {
-        self.stored.rows.get(self.user.as_ref()).map_or(0, |row| row.decisions)
+        self.found.carts.get(&self.user).map_or(0, |row| row.decisions)
     }
 
-    /// Stores the cart and the changes together, or neither if the cart is beaten.
-    pub async fn commit(
-        self,
-        cart: &Cart,
-        load: Load,
-        revision: u64,
-        changes: &[CheckoutChange],
-    ) -> Result<Verdict, StoreError> {
-        let plan = SavePlan::compare(&[(cart, load)], &self.stored, revision);
-        let changes = if plan.verdicts == [Verdict::Beaten] { &[] } else { changes };
+    /// Stores the cart and the changes together, if the fence is at this revision.
+    pub async fn commit(self, cart: Unsaved<'_>, changes: &[CheckoutChange], revision: u64) -> Result<(), StoreError> {
+        let plan = SavePlan::compare(&[cart], &self.found);
+        plan.verdicts[0].clone()?;
         let statements = changes.iter().flat_map(|change| change.statements(&self.user)).collect();
-        Ok(self.session.commit_plan(plan, statements).await?[0])
+        self.session.commit_plan(plan, statements, revision).await.map(drop)
     }
 
     /// Changes nothing, and fails as a commit would if the fence has left this revision.
     pub async fn unlock(self, revision: u64) -> Result<(), StoreError> {
-        self.session.commit(vec![fence::check_revision(revision)]).await.map(drop)
+        self.session.commit(vec![fence::check(revision)]).await.map(drop)
     }
 }

@@ -5,11 +5,13 @@ use mysql_async::prelude::FromValue;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
-use crate::batcher::runs_of;
 use crate::cart::{self, Checkout, CheckoutId, Metadata, OrderId, Timestamp, UserId};
 use crate::outage::Unavailable;
-use crate::store::session::{Results, unreadable};
-use crate::store::sql::{self, Literal};
+use crate::runs::runs_of;
+use crate::store::errors::unreadable;
+use crate::store::results::Results;
+use crate::store::sql::{self, Literal, Statement};
+use crate::store::stored::{self, RowState};
 use crate::store::{Store, lines};
 
 /// A page takes no more checkouts once they are this large.
@@ -28,14 +30,15 @@ pub struct CheckoutRow {
     bytes: usize,
 }
 
-pub fn select_rows(from: &str) -> String {
+pub fn select_rows(from: &str) -> Statement {
     let times =
         ["created_at", "held_until", "completed_at"].map(|column| format!("{} AS {column}", sql::micros(column)));
-    format!(
+    let select = format!(
         "SELECT checkout_id, user_id, merged_into, cart_version, status, superseded_by, metadata, cart_metadata, \
          order_id, late, line_count, line_bytes, {} FROM {from}",
         times.join(", ")
-    )
+    );
+    sql::query("read_checkouts", select)
 }
 
 impl Store {
@@ -79,13 +82,16 @@ impl Store {
     pub async fn owns_checkouts(&self, user: &UserId) -> Result<bool, Unavailable> {
         let select =
             format!("SELECT 1 FROM cartback_checkouts FORCE INDEX (by_owner) WHERE owner = {} LIMIT 1", Literal(user));
-        Ok(self.read(vec![select]).await?.next_row::<u8>()?.is_some())
+        Ok(self.read(vec![sql::query("owns_checkouts", select)]).await?.next_row::<u8>()?.is_some())
     }
 
     /// How many decisions about the cart's checkouts their rows show.
     pub async fn decisions(&self, user: &UserId) -> Result<u64, Unavailable> {
-        let select = format!("SELECT decisions FROM cartback_carts WHERE user_id = {}", Literal(user));
-        Ok(self.read(vec![select]).await?.next_row()?.unwrap_or_default())
+        let queries = vec![stored::select_rows("decisions", &[user], ""), stored::select_tombstones(&[user])];
+        let mut results = self.read(queries).await?;
+        let mut stored = results.next_stored_rows(RowState::Unlocked)?;
+        results.add_tombstones(&[user], &mut stored)?;
+        Ok(stored.get(user).map_or(0, |cart| cart.decisions))
     }
 
     /// Lines never change, so they need not be read at the same moment as their row. A checkout that has been deleted
@@ -97,7 +103,7 @@ impl Store {
         let is_large = rows.iter().map(|row| row.bytes).sum::<usize>() > LARGE_BYTES;
         let _permit = if is_large { LARGE_READ.acquire().await.ok() } else { None };
         let ids = sql::list(rows.iter().map(|row| &row.checkout.checkout_id));
-        let mut lines = self.read(vec![lines::of_checkouts(&ids)]).await?.next_lines()?;
+        let mut lines = self.read(vec![lines::of_checkouts(&ids)]).await?.next_whole_lines()?;
         let whole = |CheckoutRow { checkout, line_count, .. }| {
             let lines = lines.remove(checkout.checkout_id.as_ref()).filter(|lines| lines.len() == line_count)?;
             Some(Checkout { total_quantity: cart::total_quantity(&lines), lines, ..checkout })

@@ -2,8 +2,9 @@
 
 use super::delete::{self, Scope};
 use crate::cart::{Checkout, CheckoutId, Decision, KeyedRequest, Line, Order, SupersededBy, Timestamp, UserId};
+use crate::clock;
 use crate::store::lines;
-use crate::store::sql::{self, Literal, Nullable};
+use crate::store::sql::{self, Literal, Nullable, Statement};
 
 const BY_OWNER: &str = "cartback_checkouts AS checkout FORCE INDEX (by_owner)";
 
@@ -27,7 +28,7 @@ pub enum CheckoutChange {
 }
 
 impl CheckoutChange {
-    pub(super) fn statements(&self, owner: &UserId) -> Vec<String> {
+    pub(super) fn statements(&self, owner: &UserId) -> Vec<Statement> {
         match self {
             Self::Open { checkout, request_digest } => insert(checkout, request_digest),
             Self::Hold { id, now, until } => {
@@ -36,11 +37,14 @@ impl CheckoutChange {
                     supersede(owner, SupersededBy::Hold, *now),
                 ]
             }
-            Self::RememberKey { id, key } => vec![format!(
-                "INSERT INTO cartback_checkout_keys (user_id, key_digest, checkout_id) VALUES ({},{},{})",
-                Literal(owner),
-                Literal(key),
-                Literal(id),
+            Self::RememberKey { id, key } => vec![sql::change(
+                "remember_key",
+                format!(
+                    "INSERT INTO cartback_checkout_keys (user_id, key_digest, checkout_id) VALUES ({},{},{})",
+                    Literal(owner),
+                    Literal(key),
+                    Literal(id),
+                ),
             )],
             Self::Cancel(id) => vec![update(id, "status = 'cancelled', held_until = NULL")],
         }
@@ -48,18 +52,18 @@ impl CheckoutChange {
 }
 
 /// What the flush that stores a cart's new count of decisions does to checkouts.
-pub fn carry_out(decision: &Decision, user: &UserId, has_had_checkouts: bool) -> Vec<String> {
+pub fn carry_out(decision: &Decision, user: &UserId, has_had_checkouts: bool) -> Vec<Statement> {
     match decision {
         Decision::Order(order) => complete(order, user),
         Decision::Adopt { guest, at_micros } => adopt(guest, user, Timestamp::from_micros(*at_micros)),
         Decision::Erase { .. } => delete::statements(user, Scope::Named),
         Decision::MergedAway | Decision::Purge { .. } if !has_had_checkouts => Vec::new(),
-        Decision::MergedAway => vec![supersede(user, SupersededBy::Merge, crate::clock::now())],
+        Decision::MergedAway => vec![supersede(user, SupersededBy::Merge, clock::now())],
         Decision::Purge { .. } => delete::statements(user, Scope::Owned { idle_since: None }),
     }
 }
 
-fn insert(checkout: &Checkout, request_digest: &str) -> Vec<String> {
+fn insert(checkout: &Checkout, request_digest: &str) -> Vec<Statement> {
     let user = Literal(&checkout.user_id);
     let row = format!(
         "INSERT INTO cartback_checkouts (checkout_id, user_id, owner, cart_version, status, created_at, metadata, \
@@ -75,10 +79,12 @@ fn insert(checkout: &Checkout, request_digest: &str) -> Vec<String> {
     );
     let insert_lines = format!("INSERT INTO cartback_checkout_items (checkout_id, {}) VALUES", lines::COLUMNS);
     let lines = checkout.lines.iter().map(|line| lines::values(&checkout.checkout_id, line));
-    std::iter::once(row).chain(sql::multi_row(&insert_lines, ",", "", lines)).collect()
+    let mut statements = vec![sql::change("open_checkout", row)];
+    statements.extend(sql::multi_row("insert_checkout_lines", &insert_lines, ",", "", lines));
+    statements
 }
 
-fn complete(order: &Order, owner: &UserId) -> Vec<String> {
+fn complete(order: &Order, owner: &UserId) -> Vec<Statement> {
     let now = Timestamp::from_micros(order.completed_at_micros);
     let completed = format!(
         "status = 'completed', superseded_by = NULL, order_id = {}, completed_at = {}, late = {}",
@@ -89,34 +95,39 @@ fn complete(order: &Order, owner: &UserId) -> Vec<String> {
     vec![update(&order.checkout_id, &completed), supersede(owner, SupersededBy::Order, now)]
 }
 
-fn adopt(guest: &UserId, user: &UserId, now: Timestamp) -> Vec<String> {
+fn adopt(guest: &UserId, user: &UserId, now: Timestamp) -> Vec<Statement> {
     let of_guest = format!("WHERE owner = {}", Literal(guest));
     // After the first statement, the guest's open checkouts are its holds.
     let if_guest_holds = format!("JOIN (SELECT 1 FROM {BY_OWNER} {of_guest} AND status = 'open' LIMIT 1) AS hold");
     let into = Literal(user);
+    let record_merge =
+        format!("INSERT IGNORE INTO cartback_checkout_merges SELECT {into}, checkout_id FROM {BY_OWNER} {of_guest}");
+    let change_owner = format!("UPDATE {BY_OWNER} SET owner = {into}, merged_into = {into} {of_guest}");
     vec![
         supersede(guest, SupersededBy::Merge, now),
         supersede_with(&if_guest_holds, user, SupersededBy::Hold, now),
-        format!("INSERT IGNORE INTO cartback_checkout_merges SELECT {into}, checkout_id FROM {BY_OWNER} {of_guest}"),
-        format!("UPDATE {BY_OWNER} SET owner = {into}, merged_into = {into} {of_guest}"),
+        sql::change("record_merge", record_merge),
+        sql::change("adopt_checkouts", change_owner),
     ]
 }
 
 /// A completed checkout never changes again.
-fn update(id: &CheckoutId, assignments: &str) -> String {
-    format!("UPDATE cartback_checkouts SET {assignments} WHERE checkout_id = {} AND status <> 'completed'", Literal(id))
+fn update(id: &CheckoutId, assignments: &str) -> Statement {
+    let unless_completed = format!("WHERE checkout_id = {} AND status <> 'completed'", Literal(id));
+    sql::change("update_checkout", format!("UPDATE cartback_checkouts SET {assignments} {unless_completed}"))
 }
 
 /// Closes the cart's checkouts that are open, and have no hold at that time.
-fn supersede(owner: &UserId, by: SupersededBy, now: Timestamp) -> String {
+fn supersede(owner: &UserId, by: SupersededBy, now: Timestamp) -> Statement {
     supersede_with("", owner, by, now)
 }
 
-fn supersede_with(join: &str, owner: &UserId, by: SupersededBy, now: Timestamp) -> String {
-    format!(
+fn supersede_with(join: &str, owner: &UserId, by: SupersededBy, now: Timestamp) -> Statement {
+    let update = format!(
         "UPDATE {BY_OWNER} {join} SET status = 'superseded', superseded_by = '{by}' \
          WHERE owner = {} AND status = 'open' AND (held_until IS NULL OR held_until <= {})",
         Literal(owner),
         Literal(now),
-    )
+    );
+    sql::change("supersede", update)
 }

@@ -1,26 +1,24 @@
--- Takes the lease to recover a shard, if its seal is still the one that the caller found. The lease is the seal of
--- a new generation, in the state "recovering".
+-- Puts a lease in the place of a shard's seal, if that is still the one that the caller found. Says whether it did.
+-- Another recovery's lease is taken over only once its claim has lapsed.
 --
--- Keys      dirty set, claims, failures
+-- Keys      dirty set, failures, claim
 -- Settings and calls are in seals.rs.
--- Reply     a list with the new generation, or an empty one
 
 local shared = require('shared')
 local settings = shared.settings
 
-return shared.each_call(3, function(found, dirty, claims, failures)
-  -- An empty shard cannot have missed a sweep. Marks with no seal are of layout 1, and have missed any.
-  local revision = redis.call('EXISTS', dirty) == 0 and settings.revision or 0
-  local seal = shared.seal(dirty) or { clock = 0, offset = 0, void_before = 0, revision = revision }
-  if seal.generation ~= found.generation or (found.state ~= 'restarted' and seal.state ~= found.state) then
-    return {}
+return shared.each_call(3, function(call, dirty, failures, claim)
+  local found, is_lease = unpack(call)
+  local seal = ''
+  for _, member in ipairs(redis.call('ZRANGE', dirty, '+inf', '+inf', 'BYSCORE')) do
+    seal = shared.starts_with(member, shared.SEAL) and string.sub(member, #shared.SEAL + 1) or seal
   end
-  shared.tick(dirty, seal)
-  seal.shop_id = settings.shop_id
-  seal.generation = shared.replication_id .. '-' .. settings.random
-  seal.state = 'recovering'
-  seal.began = seal.clock
-  redis.call('DEL', claims, failures)
-  shared.save_seal(dirty, seal)
-  return { seal.generation }
+  if seal ~= found or (is_lease and not shared.is_free(claim, settings.holder, settings.claim_ms)) then
+    return false
+  end
+  redis.call('ZREM', dirty, shared.SEAL .. found)
+  redis.call('ZADD', dirty, '+inf', shared.SEAL .. settings.lease, '+inf', shared.SHOP .. settings.shop_id)
+  redis.call('SET', claim, settings.holder, 'PX', settings.claim_ms)
+  redis.call('DEL', failures)
+  return true
 end)

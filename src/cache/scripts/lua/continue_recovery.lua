@@ -1,28 +1,20 @@
--- Shows that a recovery is still alive, or ends it by sealing the shard.
+-- Shows that a recovery is still alive or, given a generation, seals the shard. Says whether it still had its lease.
 --
--- Keys      dirty set
--- Settings  the fence's revision and swept, to seal; none to go on
--- Call      the recovery's generation
--- Reply     whether the recovery still had its lease
+-- Keys      dirty set, claim
+-- Settings are in seals.rs.
 
 local shared = require('shared')
-local fence = shared.settings
+local settings = shared.settings
 
-return shared.each_call(1, function(generation, dirty)
-  local seal = shared.seal_if(dirty, generation, 'recovering')
-  if not seal then
+return shared.each_call(2, function(_, dirty, claim)
+  if not shared.has_seal(dirty, settings.lease) then
     return false
+  elseif settings.generation then
+    redis.call('ZREMRANGEBYSCORE', dirty, '+inf', '+inf')
+    redis.call('ZADD', dirty, '+inf', shared.SEAL .. settings.generation, '+inf', shared.SHOP .. settings.shop_id)
+    redis.call('DEL', claim)
+  else
+    redis.call('SET', claim, settings.holder, 'PX', settings.claim_ms)
   end
-  shared.tick(dirty, seal)
-  if fence.revision then
-    -- A Redis that missed a sweep is from before it. All that it holds as dirty was stored long ago, and storing
-    -- that again could bring an erased cart back.
-    if seal.revision < fence.swept then
-      seal.void_before = seal.began
-    end
-    seal.state = 'sealed'
-    seal.revision = fence.revision
-  end
-  shared.save_seal(dirty, seal)
   return true
 end)

@@ -1,17 +1,13 @@
--- Takes a cart out of Redis, and says whether it did.
+-- Takes a cart out of Redis, and says whether it did. A mark stays, so that the cart comes back from the journal.
 --
--- Keys      cart, dirty set, claims, failures
--- Settings  even_if_dirty
+-- Keys      cart, dirty set
+-- Call      whether to do it even if the cart is dirty
 
 local shared = require('shared')
 
-return shared.each_call(4, function(_, cart, dirty, claims, failures)
-  local user = shared.user_of(cart)
-  if redis.call('ZSCORE', dirty, user) then
-    if not shared.settings.even_if_dirty then
-      return false
-    end
-    shared.unmark(user, dirty, claims, failures)
+return shared.each_call(2, function(even_if_dirty, cart, dirty)
+  if not even_if_dirty and redis.call('ZSCORE', dirty, shared.user_of(cart)) then
+    return false
   end
   redis.call('DEL', cart)
   return true

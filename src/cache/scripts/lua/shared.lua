@@ -1,17 +1,7 @@
 -- What every script starts with.
 --
--- A script answers a batch of calls, each of which has the same number of keys. Its one argument holds
--- MessagePack values end to end: the batch's settings, and then one for each call.
-
----@class Seal
----@field shop_id string
----@field generation string
----@field state 'sealed'|'recovering'|'broken'
----@field clock integer the shard's clock, in µs, at its last tick
----@field offset integer how far that clock is ahead of Redis's
----@field began integer the clock when this generation began: lower marks are from earlier ones
----@field void_before integer lower marks are from a state of Redis that a sweep has overtaken
----@field revision integer the fence's, at the latest checkpoint or recovery that this shard saw
+-- A script answers a batch of calls, each of which has the same number of keys. Its first argument holds
+-- MessagePack values end to end: the batch's settings, and then one for each call. The second is its name.
 
 local shared = {}
 
@@ -20,6 +10,10 @@ local VALUES_PER_COMMAND = 1000
 -- Redis serves nobody else while a script runs, so past this many bytes large carts wait for the next batch.
 local FETCH_BYTES = 1024 * 1024
 local FEW_FIELDS = 32
+
+-- Members of the dirty set that are no marks start with a space, as no user id does, and have the score +inf.
+shared.SEAL = ' seal '
+shared.SHOP = ' shop '
 
 local replication = redis.call('INFO', 'replication')
 if not string.find(replication, 'role:master', 1, true) then
@@ -32,8 +26,7 @@ shared.replication_id = string.match(replication, '%x%x%x%x%x%x%x%x%x%x%x%x', id
 local arguments = { cmsgpack.unpack(ARGV[1]) }
 shared.settings = arguments[1]
 
-local redis_time
-local seals = {}
+local now
 local fetched_bytes = 0
 
 ---@param text string
@@ -49,92 +42,39 @@ function shared.user_of(cart)
   return string.match(cart, '}:cart:(.*)')
 end
 
--- 0 for a head of layout 1.
----@param head string
+-- In µs. It only schedules work, so nothing is lost when it steps.
 ---@return integer
-function shared.stamp_of(head)
-  return tonumber(string.match(head, ':(%x+)$') or '0', 16)
-end
-
--- The seal is the last member of the dirty set, so that it is lost whenever the marks are.
----@param dirty string
----@return Seal|nil
-function shared.seal(dirty)
-  if not seals[dirty] then
-    local member, score = unpack(redis.call('ZRANGE', dirty, 0, 0, 'REV', 'WITHSCORES'))
-    seals[dirty] = score == 'inf' and cmsgpack.unpack(member) or nil
-  end
-  return seals[dirty]
-end
-
--- The seal, if the shard is in this state in this generation, and Redis has not gone back in time since.
----@param dirty string
----@param generation string
----@param state string
----@return Seal|nil
-function shared.seal_if(dirty, generation, state)
-  local seal = shared.seal(dirty)
-  if seal and seal.generation == generation and seal.state == state then
-    return shared.starts_with(generation, shared.replication_id) and seal or nil
-  end
-  return nil
-end
-
----@param dirty string
----@param seal Seal
-function shared.save_seal(dirty, seal)
-  redis.call('ZREMRANGEBYSCORE', dirty, '+inf', '+inf')
-  redis.call('ZADD', dirty, '+inf', cmsgpack.pack(seal))
-  seals[dirty] = seal
-end
-
----@return integer
-function shared.redis_time()
-  if not redis_time then
+function shared.now()
+  if not now then
     local time = redis.call('TIME')
-    redis_time = time[1] * 1000000 + time[2]
+    now = time[1] * 1000000 + time[2]
   end
-  return redis_time
+  return now
 end
 
--- A shard's clock follows Redis's, but never falls behind its last tick.
----@param seal Seal
----@return integer
-function shared.now(seal)
-  return math.max(seal.clock, shared.redis_time() + seal.offset)
-end
-
--- Moves the clock past every mark. So marks below the new time came before this tick, and the others after it,
--- whatever Redis's own clock does. The caller saves the seal.
+-- Whether the seal has this name, a generation or a lease, and Redis has not gone back in time since.
 ---@param dirty string
----@param seal Seal
-function shared.tick(dirty, seal)
-  local newest = redis.call('ZRANGE', dirty, '(+inf', '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')[2]
-  seal.clock = math.max(shared.now(seal), tonumber(newest) or 0) + 1
-  seal.offset = seal.clock - shared.redis_time()
-end
-
--- For a mark whose cart is gone. If the mark is of this generation, the cart was evicted with writes that only
--- the journal has, so this breaks the seal. Says whether it did.
----@param dirty string
----@param seal Seal
----@param mark number
+---@param name string
 ---@return boolean
-function shared.break_if_lost(dirty, seal, mark)
-  if mark >= seal.began then
-    seal.state = 'broken'
-    shared.save_seal(dirty, seal)
-  end
-  return seal.state == 'broken'
+function shared.has_seal(dirty, name)
+  return shared.starts_with(name, shared.replication_id) and redis.call('ZSCORE', dirty, shared.SEAL .. name) ~= false
+end
+
+-- Whether `holder` may take a claim. One that would outlast `ms` is from before a step of the clock.
+---@param claim string
+---@param holder string
+---@param ms integer
+---@return boolean
+function shared.is_free(claim, holder, ms)
+  local current = redis.call('GET', claim)
+  return not current or current == holder or redis.call('PTTL', claim) > ms
 end
 
 ---@param user string
 ---@param dirty string
----@param claims string
 ---@param failures string
-function shared.unmark(user, dirty, claims, failures)
+function shared.unmark(user, dirty, failures)
   redis.call('ZREM', dirty, user)
-  redis.call('ZREM', claims, user)
   redis.call('HDEL', failures, user)
 end
 

@@ -5,8 +5,8 @@
 -- Settings, calls and replies are in swap.rs.
 --
 -- It keeps two notes in the cart's hash:
---   unstored  present while the cart is marked: how many idempotency keys it has gained since it was last clean
---   turn      the writer that has lost a race for this cart twice, and goes next
+--   stored  present while the cart is marked: what the tables are known to have of it
+--   turn    the writer that has lost a race for this cart twice, and goes next
 
 local shared = require('shared')
 local settings = shared.settings
@@ -16,14 +16,14 @@ local settings = shared.settings
 ---@field set string[]|nil fields and values
 ---@field remove string[]|nil fields
 ---@field ttl_ms integer|nil for a cart that stays clean
----@field new_keys integer|nil present for a write, even one that changes nothing
+---@field stored string|nil the note, should the cart be clean. Only a write has it, even one that changes nothing.
 ---@field claims_turn boolean|nil
 ---@field ignores_turn boolean|nil
 
 ---@param call Swap
 ---@return string
 local function generation_of(call)
-  return string.match(call.expected, '[^:]*')
+  return string.match(call.expected, '%x*')
 end
 
 -- HSET comes first: it is what a full Redis refuses, and then nothing has changed.
@@ -36,69 +36,53 @@ local function edit(call, cart)
   end
 end
 
----@param call Swap
----@param cart string
----@param dirty string
----@param unstored_keys string|false
-local function change(call, cart, dirty, unstored_keys)
-  -- A cart that has its mark needs nothing from the seal. If the shard is being recovered, this write's append is
-  -- either replayed or fenced.
-  if unstored_keys then
-    edit(call, cart)
-    if call.new_keys > 0 then
-      return { dirty = redis.call('HINCRBY', cart, 'unstored', call.new_keys) }
-    end
-    return { dirty = tonumber(unstored_keys) }
-  end
-  local seal = shared.seal_if(dirty, generation_of(call), 'sealed')
-  if not seal then
-    return 'unsealed'
-  end
-  table.insert(call.set, 'unstored')
-  table.insert(call.set, call.new_keys)
-  edit(call, cart)
-  redis.call('ZADD', dirty, 'NX', shared.now(seal), shared.user_of(cart))
-  redis.call('PERSIST', cart)
-  return { dirty = call.new_keys }
-end
-
 -- The cart is as the caller expected, so what the caller worked out from it stands.
 ---@param call Swap
 ---@param cart string
 ---@param dirty string
----@param unstored_keys string|false
-local function accept(call, cart, dirty, unstored_keys)
-  if call.ttl_ms then
-    if call.set then
-      edit(call, cart)
-      redis.call('PEXPIRE', cart, call.ttl_ms)
-    else
+---@param stored string|false
+local function accept(call, cart, dirty, stored)
+  if not call.set then
+    if call.ttl_ms then
       -- A dirty cart has no TTL to renew.
       redis.call('PEXPIRE', cart, call.ttl_ms, 'XX')
     end
-  elseif call.set then
-    return change(call, cart, dirty, unstored_keys)
+  elseif call.ttl_ms then
+    edit(call, cart)
+    redis.call('PEXPIRE', cart, call.ttl_ms)
+  elseif stored then
+    -- It has its mark, and needs nothing from the seal. A recovery either finds this write's entry or fences it.
+    edit(call, cart)
+  elseif shared.has_seal(dirty, generation_of(call)) then
+    stored = call.stored or ''
+    table.insert(call.set, 'stored')
+    table.insert(call.set, stored)
+    edit(call, cart)
+    redis.call('ZADD', dirty, 'NX', shared.now(), shared.user_of(cart))
+    redis.call('PERSIST', cart)
+  else
+    return 'unsealed'
   end
-  return unstored_keys and { dirty = tonumber(unstored_keys) } or 'same'
+  return stored and { dirty = stored } or 'same'
 end
 
 -- The lease sits in the cart's own key, so it lasts only while nobody else loads the cart: while it is there,
 -- MySQL cannot have moved past what its holder read.
----@param call Swap
+---@param generation string
 ---@param cart string
 ---@param dirty string
----@param old_head string|false of an earlier generation
----@param lease string|false
-local function grant_lease(call, cart, dirty, old_head, lease)
-  local generation = generation_of(call)
-  local seal = shared.seal_if(dirty, generation, 'sealed')
-  if not seal then
+---@param old string|false a lease, or the head of another generation
+local function grant_lease(generation, cart, dirty, old)
+  if not shared.has_seal(dirty, generation) then
     return 'unsealed'
-  elseif redis.call('ZSCORE', dirty, shared.user_of(cart)) or (old_head and settings.resync_due) then
-    return 'unflushed'
+  elseif redis.call('ZSCORE', dirty, shared.user_of(cart)) then
+    -- The cart is gone with writes that only the journal has.
+    redis.call('ZREM', dirty, shared.SEAL .. generation)
+    return 'unsealed'
   end
+  local lease = old
   if not (lease and shared.starts_with(lease, generation)) then
-    lease = generation .. ':' .. settings.token
+    lease = generation .. '-' .. settings.token
     if redis.call('EXISTS', cart) == 1 then
       redis.call('DEL', cart)
     end
@@ -115,9 +99,9 @@ return shared.each_call(2, function(call, cart, dirty)
   if not shared.starts_with(call.expected, shared.replication_id) then
     return 'unsealed'
   end
-  local head, unstored_keys, turn
-  if call.new_keys then
-    head, unstored_keys, turn = unpack(redis.call('HMGET', cart, 'head', 'unstored', 'turn'))
+  local head, stored, turn
+  if call.stored then
+    head, stored, turn = unpack(redis.call('HMGET', cart, 'head', 'stored', 'turn'))
   else
     head = redis.call('HGET', cart, 'head')
   end
@@ -126,7 +110,7 @@ return shared.each_call(2, function(call, cart, dirty)
   if turn and turn ~= settings.writer and not call.ignores_turn then
     return 'wait'
   elseif head == call.expected then
-    local reply = accept(call, cart, dirty, unstored_keys)
+    local reply = accept(call, cart, dirty, stored)
     if turn then
       redis.call('HDEL', cart, 'turn')
     end
@@ -144,5 +128,5 @@ return shared.each_call(2, function(call, cart, dirty)
     call.remove = { 'lease' }
     return accept(call, cart, dirty, false)
   end
-  return grant_lease(call, cart, dirty, head, lease)
+  return grant_lease(generation_of(call), cart, dirty, lease or head)
 end)

@@ -1,0 +1,110 @@
+//! Finds the carts whose latest state only the journal has, and reads them in pages that are bounded in bytes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::row::{self, Label};
+use crate::cache::CachedCart;
+use crate::cart::UserId;
+use crate::fence::Generation;
+use crate::outage::Unavailable;
+use crate::runs::runs_of;
+use crate::store::View;
+
+const PAGE_BYTES: usize = 4 << 20;
+/// What a cart takes in memory besides its text.
+const CART_BYTES: usize = 2 << 10;
+
+/// A cart's latest entry.
+pub struct Latest {
+    pub label: Label,
+    row_id: u64,
+    row_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// Only those that are later than the tables.
+    pub latest: HashMap<UserId, Latest>,
+    /// Every row that was understood.
+    pub row_ids: Vec<u64>,
+}
+
+impl Listing {
+    /// Of the rows that are at least so old.
+    pub async fn read(view: &mut View, age: Duration, wants: impl Fn(&UserId) -> bool) -> Result<Self, Unavailable> {
+        let mut listing = Self::default();
+        let mut after = 0;
+        while let rows @ [.., (last_id, ..)] = &view.list_journal(after, age).await?[..] {
+            after = *last_id;
+            for &(row_id, row_bytes, ref users) in rows {
+                let labels = match users.as_deref().and_then(row::decode_labels) {
+                    None => labels_from_entries(view, row_id).await?,
+                    labels => labels,
+                };
+                listing.row_ids.extend(labels.is_some().then_some(row_id));
+                for label in labels.into_iter().flatten() {
+                    let user = UserId::stored(label.user.clone());
+                    if wants(&user) && listing.latest.get(&user).is_none_or(|latest| latest.label.stamp < label.stamp) {
+                        listing.latest.insert(user, Latest { label, row_id, row_bytes });
+                    }
+                }
+            }
+        }
+        let mut users: Vec<_> = listing.latest.keys().collect();
+        users.sort_unstable();
+        let stored = view.stored_carts(&users).await?;
+        listing.latest.retain(|user, latest| latest.label.stamp > stored.get(user).map_or(0, |cart| cart.stamp));
+        Ok(listing)
+    }
+
+    pub fn pages(&self) -> Vec<Vec<&Latest>> {
+        let mut entries: Vec<_> = self.latest.values().collect();
+        entries.sort_unstable_by_key(|latest| latest.row_id);
+        let bytes = |latest: &&Latest| CART_BYTES + latest.label.bytes + latest.row_bytes;
+        runs_of(&entries, PAGE_BYTES, bytes).map(<[_]>::to_vec).collect()
+    }
+
+    /// The page's carts, with the keys that their entries left out. One whose entry is damaged is `lost`.
+    pub async fn read_page(view: &mut View, page: &[&Latest]) -> Result<Vec<CachedCart>, Unavailable> {
+        let stamps: HashMap<_, _> = page.iter().map(|latest| (&latest.label.user, latest.label.stamp)).collect();
+        let mut row_ids: Vec<_> = page.iter().map(|latest| latest.row_id).collect();
+        row_ids.dedup();
+        let mut read = HashMap::with_capacity(page.len());
+        for entries in view.read_journal(&row_ids).await? {
+            let entries = row::decode_entries(&entries).into_iter().flatten();
+            for entry in entries.filter(|entry| stamps.get(&entry.user) == Some(&entry.stamp)) {
+                read.extend(entry.cached_cart().map(|cached| (entry.user, (cached, entry.lacks_stored_keys))));
+            }
+        }
+
+        let needs_row = |user| read.get(user).is_none_or(|&(_, lacks_stored_keys)| lacks_stored_keys);
+        let users: Vec<_> = stamps.into_keys().filter(|&user| needs_row(user)).cloned().map(UserId::stored).collect();
+        let mut stored = view.load_without_lines(&users.iter().collect::<Vec<_>>()).await?;
+        let mut carts = Vec::with_capacity(page.len());
+        for Latest { label, .. } in page {
+            let stored = stored.remove(&UserId::stored(label.user.clone())).map(|loaded| loaded.cart);
+            carts.extend(match (read.remove(&label.user), stored) {
+                (Some((mut cached, _)), Some(stored)) => {
+                    cached.cart.markers.keys = stored.markers.keys.followed_by(&cached.cart.markers.keys);
+                    Some(cached)
+                }
+                (Some((cached, _)), None) => Some(cached),
+                (None, stored) => {
+                    let generation = Generation::numbered(label.generation);
+                    stored.map(|stored| CachedCart::lost(stored, label.stamp, generation))
+                }
+            });
+        }
+        Ok(carts)
+    }
+}
+
+/// For a row of schema 2, or one whose labels are damaged.
+async fn labels_from_entries(view: &mut View, row_id: u64) -> Result<Option<Vec<Label>>, Unavailable> {
+    let entries = view.read_journal(&[row_id]).await?.pop().and_then(|entries| row::decode_entries(&entries));
+    if entries.is_none() {
+        tracing::error!(row_id, "a row of cartback_journal is damaged beyond telling whose writes it held: delete it");
+    }
+    Ok(entries.map(|entries| entries.iter().map(row::Entry::label).collect()))
+}
