@@ -25,7 +25,7 @@ pub struct Peeked {
 pub struct Rebuild {
     /// The head that this was worked out from, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
-    expected: Option<ByteBuf>,
+    expected: Option<String>,
     keeps_fields: bool,
     set: Vec<CompactString>,
 }
@@ -41,8 +41,9 @@ impl Rebuild {
         Self::dirty(HashEdit::creating(cached).set)
     }
 
+    /// A head that is not text takes no writes, and so cannot change.
     pub fn if_head_is(self, head: ByteBuf) -> Self {
-        Self { expected: Some(head), ..self }
+        Self { expected: String::from_utf8(head.into_vec()).ok(), ..self }
     }
 
     pub fn keeps_cart(&self) -> bool {
