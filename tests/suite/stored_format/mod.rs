@@ -1,6 +1,6 @@
 //! What a release stored must open in every later one. Add fixtures for a new format; never edit these.
 
-// mod migrations;
+mod migrations;
 mod release_0_1;
 mod release_0_2;
 mod releases;
