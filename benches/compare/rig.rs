@@ -101,7 +101,9 @@ impl Rig {
         let database = self.database(contender);
         let is_new = self.provided.borrow_mut().insert((carts, database.name.clone()));
         if is_new && carts.prefix == self.stored_carts().prefix {
-            self.store_once(contender).await;
+            // The earlier release mostly runs on the busy carts, which saves a minute. A small table can only help it.
+            let is_released = matches!(contender, Contender::Released | Contender::ReleasedRedis);
+            self.store_once(if is_released { carts } else { self.stored_carts() }, contender).await;
             if !contender.is_baseline() {
                 database.count(&carts.rows_in("cartback_carts")).await;
             }
@@ -113,9 +115,8 @@ impl Rig {
         carts
     }
 
-    /// Stores the million carts, unless an earlier run got to the last of them.
-    pub async fn store_once(&self, contender: Contender) {
-        let carts = self.stored_carts();
+    /// Stores the carts, unless an earlier run got to the last of them.
+    pub async fn store_once(&self, carts: Carts, contender: Contender) {
         let database = self.database(contender);
         if database.count(&format!("cartback_items WHERE user_id = '{}'", carts.user(carts.users - 1))).await == 0 {
             eprintln!("storing {} carts in `{}`, for this run and later ones", carts.users, database.name);

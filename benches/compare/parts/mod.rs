@@ -45,11 +45,12 @@ pub async fn run(part: Part, rig: &Rig) {
 }
 
 async fn store(rig: &Rig) {
+    let carts = rig.stored_carts();
     let others = async {
-        rig.store_once(Contender::Direct).await;
+        rig.store_once(carts, Contender::Direct).await;
         if rig.options.released.is_some() {
-            rig.store_once(Contender::Released).await;
+            rig.store_once(carts, Contender::Released).await;
         }
     };
-    tokio::join!(rig.store_once(Contender::Default), others);
+    tokio::join!(rig.store_once(carts, Contender::Default), others);
 }
