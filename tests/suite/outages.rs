@@ -51,6 +51,29 @@ async fn without_redis_nothing_is_served_from_mysql() {
     assert_eq!(shop.add("ada", "teapot", 1).await.lines(), "teapot=3");
 }
 
+async fn the_tables_catch_up_without_the_first_primary(redis: Redis) {
+    let mut shop = Shop::on(redis, &["--no-flush"]).await;
+    let (_flusher, mysql) = shop.behind_mysql_proxy(&["--flush-interval=200ms"]).await;
+    mysql.cut();
+    shop.set_for_many(100, "teapot", 1).await;
+
+    shop.redis.nodes[0].process.kill();
+    mysql.restore();
+
+    eventually("the journal is trimmed", async || shop.db.count("cartback_journal").await == 0).await;
+    assert_eq!(shop.db.count("cartback_items").await, 100);
+}
+
+#[tokio::test]
+async fn without_redis_the_tables_catch_up_from_the_journal() {
+    the_tables_catch_up_without_the_first_primary(Redis::standalone("").await).await;
+}
+
+#[tokio::test]
+async fn without_one_primary_of_a_cluster_the_tables_catch_up_from_the_journal() {
+    the_tables_catch_up_without_the_first_primary(Redis::cluster("", false).await).await;
+}
+
 #[tokio::test]
 async fn a_full_redis_refuses_writes_and_still_flushes() {
     let shop = Shop::on(Redis::standalone("appendonly yes\nappendfsync always").await, &[]).await;

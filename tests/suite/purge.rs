@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
+use crate::support::steps::COMMIT;
 use crate::support::{Proxy, Shop};
 
 #[tokio::test]
@@ -55,6 +56,31 @@ async fn a_write_during_a_purge_starts_a_new_cart() {
 
         purged.ok();
         shop.assert_lasting("ada", "mug=1").await;
+    }
+}
+
+#[tokio::test]
+async fn purge_finishes_though_a_flush_or_a_recovery_overtakes_it() {
+    for (step, is_wiped) in [("FOR UPDATE", false), ("FOR UPDATE", true), (COMMIT, true)] {
+        let shop = Shop::open(&["--no-flush"]).await;
+        let mysql = Proxy::to(shop.db.port).await;
+        let purge = ["purge", "--idle-for=90d", "--mysql-url", &shop.db.url_through(mysql.port)];
+        shop.set("ada", "teapot", 1).await.ok();
+        shop.make_old().await;
+        let mut held = mysql.hold_request(step);
+
+        let (purged, ()) = tokio::join!(shop.run(&purge), async {
+            held.reached().await;
+            if is_wiped {
+                shop.redis.wipe().await;
+            }
+            shop.flush().await.ok();
+            held.release();
+        });
+
+        purged.ok();
+        assert_eq!(shop.db.count("cartback_carts").await, 0, "held at {step}, wiped: {is_wiped}");
+        shop.assert_erased("ada").await;
     }
 }
 

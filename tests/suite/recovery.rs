@@ -1,7 +1,13 @@
 //! Seals and their recovery: each rule shown by the trace that would lose a write without it.
 
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use rand::distr::{Alphanumeric, SampleString};
+use serde_json::json;
+
 use crate::support::steps::{BEGIN_GENERATION, INSERT_CARTS, READ_JOURNAL, RECORD_RECOVERY, SEAL, TAKE_RECOVERY_LEASE};
-use crate::support::{Held, Proxy, Shop, eventually, insist};
+use crate::support::{Api, Held, Proxy, Shop, eventually, insist};
 
 /// The tables have one teapot for `ada`, and the journal has two.
 async fn shop_with_a_journaled_write() -> Shop {
@@ -63,6 +69,27 @@ async fn a_cart_that_is_written_after_its_mark_was_evicted_is_still_stored() {
     insist(async || shop.set("ada", "teapot", 3).await).await.ok();
 
     shop.assert_lasting("ada", "teapot=3").await;
+}
+
+#[tokio::test]
+async fn a_cart_that_outlived_a_restart_and_is_evicted_during_its_flush_hides_no_later_write() {
+    let mut shop = Shop::on_stock_redis(&["--no-flush"]).await;
+    let trusting = shop.another_instance(&["--ack=redis", "--no-flush"]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
+    trusting.set("ada", "teapot", 1).await.ok();
+    shop.redis.run(0, "SAVE").await;
+    shop.redis.nodes[0].restart().await.unwrap();
+    insist(async || slow.cart("bo").await).await.ok();
+    let mut flush = mysql.hold_request("INSERT INTO cartback_carts");
+
+    tokio::join!(slow.flush(), async {
+        flush.reached().await;
+        assert_eq!(shop.redis.evict("*:cart:ada").await, 1);
+        insist(async || shop.keyed("once").add("ada", "mug", 1).await).await.ok();
+        flush.release();
+    });
+
+    shop.assert_lasting("ada", "mug=1").await;
 }
 
 #[tokio::test]
@@ -158,4 +185,58 @@ async fn a_recovery_killed_at_any_step_is_finished_by_another() {
         killed_recovery_is_finished(Proxy::hold_request, SEAL, "interrupted"),
         killed_recovery_is_finished(Proxy::hold_request, RECORD_RECOVERY, "empty"),
     );
+}
+
+/// Gives `user0` up to `user<count>` a cart of 100 KB that does not compress well.
+async fn write_large_carts(api: &Api, count: usize) {
+    let write = async |user| {
+        let note = || Alphanumeric.sample_string(&mut rand::rng(), 2000);
+        let item = |line| json!({"product_id": line, "quantity": 1, "metadata": {"note": note()}});
+        let cart = json!({"items": (0..50).map(item).collect::<Vec<_>>()});
+        insist(async || api.minimal().replace(&format!("user{user}"), cart.clone()).await).await.ok();
+    };
+    stream::iter(0..count).for_each_concurrent(20, write).await;
+}
+
+#[tokio::test]
+async fn a_journal_of_large_carts_is_recovered_in_little_memory() {
+    const SMALL: [&str; 3] = ["--no-flush", "--threads=1", "--copies-mb=1"];
+    let mut shop = Shop::on_stock_redis(&SMALL).await;
+    let idle_memory = shop.instance.peak_memory();
+    // Behind a slow MySQL, many carts share each row.
+    let (writer, mysql) = shop.behind_mysql_proxy(&SMALL).await;
+    mysql.delay(Duration::from_millis(20));
+    write_large_carts(&writer, 200).await;
+    drop(writer);
+    // An entry may be in the journal any number of times, and copying is quicker than writing.
+    let columns = "SELECT GROUP_CONCAT(column_name) FROM information_schema.columns \
+        WHERE table_schema = DATABASE() AND table_name = 'cartback_journal' AND column_name <> 'id'";
+    let columns: String = shop.db.value(columns).await;
+    while shop.db.value::<u64>("SELECT SUM(LENGTH(entries)) FROM cartback_journal").await < 100_000_000 {
+        shop.db.run(&format!("INSERT INTO cartback_journal ({columns}) SELECT {columns} FROM cartback_journal")).await;
+    }
+
+    shop.redis.wipe().await;
+
+    assert_eq!(insist(async || shop.cart("user0").await).await.pairs().len(), 50);
+    let growth = shop.instance.peak_memory() - idle_memory;
+    assert!(growth < 50.0, "it grew by {growth} MB");
+    shop.instance.process.kill();
+    shop.run(&["flush"]).await.ok();
+    assert_eq!(shop.db.count("cartback_items").await, 200 * 50);
+}
+
+#[tokio::test]
+async fn a_redis_with_no_room_for_the_journaled_carts_is_recovered_all_the_same() {
+    let mut shop = Shop::on_stock_redis(&["--no-flush"]).await;
+    write_large_carts(&shop, 60).await;
+    shop.instance.process.kill();
+    shop.redis.wipe().await;
+    shop.redis.run(0, "CONFIG SET maxmemory-policy volatile-lru maxmemory 5mb").await;
+
+    shop.instance.restart().await;
+
+    for user in (0..60).map(|user| format!("user{user}")) {
+        assert_eq!(insist(async || shop.cart(&user).await).await.pairs().len(), 50, "{user}");
+    }
 }

@@ -2,5 +2,6 @@
 
 mod clock;
 mod damage;
+mod damaged_rows;
 mod mysql;
 mod redis;

@@ -1,6 +1,10 @@
-//! MySQL moves to another server, or goes back to a backup.
+//! MySQL moves to another server, goes back to a backup, or has a copy.
 
-use crate::support::{Database, Proxy, Redis, Shop, eventually, insist};
+use std::cell::Cell;
+
+use futures_util::future::join_all;
+
+use crate::support::{Backup, Database, Proxy, Redis, Shop, eventually, insist};
 
 /// The instance reaches MySQL through the proxy.
 async fn behind_an_address(db: Database) -> (Shop, Proxy) {
@@ -11,10 +15,13 @@ async fn behind_an_address(db: Database) -> (Shop, Proxy) {
 
 /// A copy of the database on another server.
 async fn replica_of(shop: &Shop) -> Database {
-    let replica = shop.db.namesake().await;
-    shop.run(&["migrate", "--mysql-url", &replica.url]).await.ok();
-    replica.restore(&shop.db.back_up().await).await;
-    replica
+    copy_into(shop, shop.db.namesake().await).await
+}
+
+async fn copy_into(shop: &Shop, copy: Database) -> Database {
+    shop.run(&["migrate", "--mysql-url", &copy.url]).await.ok();
+    copy.restore(&shop.db.back_up().await).await;
+    copy
 }
 
 #[tokio::test]
@@ -105,4 +112,92 @@ async fn a_cached_cart_that_is_read_before_the_resync_does_not_go_back_to_the_ba
     shop.instance.restart().await;
 
     shop.assert_lasting("ada", "teapot=2").await;
+}
+
+/// The steps in docs/operations.md. No cart expires in so short a time, so none needs its `PERSIST`.
+async fn restore_as_the_manual_says(shop: &mut Shop, backup: &Backup) {
+    shop.instance.process.kill();
+    shop.db.restore(backup).await;
+    shop.run(&["resync"]).await.ok();
+    shop.instance.restart().await;
+}
+
+#[tokio::test]
+async fn a_restore_brings_back_the_carts_that_only_the_backups_journal_has() {
+    let mut shop = Shop::open(&[]).await;
+    shop.set_for_many(20, "teapot", 1).await;
+    let backup = shop.db.back_up().await;
+    shop.flush().await.ok();
+    assert_eq!(shop.redis.evict("*:cart:*").await, 20);
+
+    restore_as_the_manual_says(&mut shop, &backup).await;
+
+    for user in (0..20).map(|user| format!("user{user}")) {
+        assert_eq!(shop.cart(&user).await.lines(), "teapot=1", "{user}");
+    }
+    assert_eq!(shop.db.count("cartback_items").await, 20);
+}
+
+#[tokio::test]
+async fn a_restore_keeps_the_cart_that_a_user_began_after_being_erased() {
+    let mut shop = Shop::open(&[]).await;
+    shop.set("ada", "secret", 1).await.ok();
+    let checkout = shop.check_out("ada").await.checkout_id();
+    let backup = shop.db.back_up().await;
+    shop.erase("ada").await.ok();
+    shop.flush().await.ok();
+    shop.add("ada", "mug", 1).await.ok();
+
+    restore_as_the_manual_says(&mut shop, &backup).await;
+
+    shop.assert_lasting("ada", "mug=1").await;
+    shop.checkout_by_id(&checkout).await.problem(404, "not_found");
+    assert_eq!(shop.check_out("ada").await.lines(), "mug=1");
+}
+
+#[tokio::test]
+async fn an_instance_on_a_copy_of_the_database_takes_no_write_and_is_refused() {
+    let (_server, db) = Database::alone().await;
+    let shop = Shop::on_servers(Redis::standalone("").await, db, &["--flush-interval=500ms"]).await;
+    let copy = replica_of(&shop).await;
+    let is_refused = Cell::new(false);
+    let start_on_the_copy = async {
+        let refusal = shop.refusal_to_serve(&["--mysql-url", &copy.url, "--flush-interval=20ms"]).await;
+        is_refused.set(true);
+        refusal
+    };
+    let keep_writing = async {
+        let mut written = 0;
+        while !is_refused.get() {
+            shop.set(&format!("user{written}"), "teapot", 1).await.ok();
+            written += 1;
+            assert_eq!(copy.count("cartback_carts").await, 0, "writes have ended in the copy");
+        }
+        written
+    };
+
+    let (refusal, written) = tokio::join!(start_on_the_copy, keep_writing);
+
+    assert!(refusal.contains("other_database"), "{refusal}");
+    shop.flush().await.ok();
+    assert_eq!(shop.db.count("cartback_items").await, written);
+}
+
+#[tokio::test]
+async fn no_command_works_on_a_copy_under_another_name_on_the_same_server() {
+    let shop = Shop::open(&[]).await;
+    shop.set("idle", "teapot", 1).await.ok();
+    shop.make_old().await;
+    let copy = copy_into(&shop, Database::new().await).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    let on_the_copy = async |command: &[&str]| shop.run(&[command, &["--mysql-url", &copy.url]].concat()).await;
+    let commands: [&[&str]; 3] = [&["flush"], &["resync"], &["purge", "--idle-for=90d"]];
+
+    let outputs = join_all(commands.map(on_the_copy)).await;
+
+    assert!(outputs.iter().all(|output| output.code == 1), "{outputs:?}");
+    assert!(on_the_copy(&["status"]).await.stdout.contains("other_database"));
+    assert_eq!(copy.lines("ada").await, "");
+    shop.assert_lasting("ada", "teapot=1").await;
+    shop.assert_lasting("idle", "teapot=1").await;
 }

@@ -13,7 +13,7 @@ pub mod steps;
 use std::time::{Duration, Instant};
 
 pub use self::api::{Api, KEY, Reply, spell};
-pub use self::database::Database;
+pub use self::database::{Backup, Database};
 pub use self::instance::{Instance, Output, cartback, run};
 pub use self::proxy::{Held, Proxy, Trap};
 pub use self::redis::{Redis, query, send};
