@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::Shop;
+use crate::support::steps::LOCK_ROWS;
 
 #[tokio::test]
 async fn abandoned_carts_have_lines_and_no_recent_change() {
@@ -76,7 +77,7 @@ async fn erasing_clears_both_stores_even_against_a_late_flush() {
         shop.complete(user, &checkout, &format!("order-of-{user}")).await.ok();
         shop.set(user, "mug", 1).await.ok();
     }
-    let mut flush = mysql.hold_request("SKIP LOCKED");
+    let mut flush = mysql.hold_request(LOCK_ROWS);
 
     tokio::join!(slow.flush(), async {
         flush.reached().await;

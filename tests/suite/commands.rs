@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use crate::support::steps::LOAD;
 use crate::support::{Database, Instance, Redis, Shop, cartback, run};
 
 #[tokio::test]
@@ -50,15 +51,15 @@ async fn a_bad_setting_gives_one_line_with_its_cause_and_no_password() {
 #[tokio::test]
 async fn a_layout_from_a_later_release_is_refused() {
     let shop = Shop::on(Redis::standalone("").await, &[]).await;
-    shop.redis.run(0, "SET cartback:{0}:layout 3").await;
-    assert!(shop.run(&["serve"]).await.stderr.contains("layout 3"));
+    shop.redis.run(0, "SET cartback:{0}:layout 4").await;
+    assert!(shop.run(&["serve"]).await.stderr.contains("layout 4"));
 }
 
 #[tokio::test]
 async fn instances_that_start_together_migrate_once() {
     let db = Database::new().await;
     let outputs = join_all((0..6).map(async |_| run(cartback_with("", &db.url, "migrate")).await.ok())).await;
-    assert_eq!(outputs.iter().filter(|output| output.contains("applied: 2")).count(), 1);
+    assert_eq!(outputs.iter().filter(|output| output.contains("applied: 3")).count(), 1);
     let tables: Vec<String> = db.rows("SHOW TABLES").await;
     assert!(tables.len() == 10 && tables.iter().all(|table| table.starts_with("cartback_")), "{tables:?}");
 }
@@ -111,7 +112,7 @@ async fn a_stop_signal_finishes_requests_and_flushes() {
     for signal in [Signal::SIGTERM, Signal::SIGINT] {
         let (mut instance, mysql) = shop.behind_mysql_proxy(&[]).await;
         let api = instance.api.clone();
-        let mut load = mysql.hold_request("FROM cartback_carts");
+        let mut load = mysql.hold_request(LOAD);
         let (written, ()) = tokio::join!(api.set(signal.as_str(), "teapot", 1), async {
             load.reached().await;
             instance.process.signal(signal);

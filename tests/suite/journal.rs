@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use mysql_async::prelude::Queryable;
 use serde_json::json;
 
-use crate::support::steps::{APPEND, AWAIT_CHECKPOINT, BEGIN_CHECKPOINT, BEGIN_GENERATION, COMMIT, LOCK_ROWS};
+use crate::support::steps::{APPEND, COMMIT, LIST_MARKS, LOCK_ROWS, TRIM};
 use crate::support::{Api, Database, Instance, Proxy, Redis, Shop, cartback, eventually, insist};
 
 const AFTER_SIXTY_CHANGES: &str = "teapot=20 mug=20 tea=20";
@@ -22,6 +23,10 @@ async fn make_sixty_changes(api: &Api) -> String {
     })
     .await;
     user
+}
+
+async fn rows_naming(shop: &Shop, user: &str) -> u64 {
+    shop.db.count(&format!("cartback_journal WHERE INSTR(users, '{user}')")).await
 }
 
 #[tokio::test]
@@ -44,7 +49,7 @@ async fn by_default_sixty_changes_are_one_upsert_and_a_wipe_before_it_loses_none
         assert_eq!(api.cart(&user).await.lines(), AFTER_SIXTY_CHANGES);
         eventually("the journal is trimmed", async || db.count("cartback_journal").await == 0).await;
         assert_eq!(db.lines(&user).await, AFTER_SIXTY_CHANGES);
-        let is_upsert = |sql: &&str| sql.starts_with("INSERT INTO cartback_items") && sql.contains(&user);
+        let is_upsert = |sql: &&str| sql.contains("INSERT INTO cartback_items") && sql.contains(&user);
         assert_eq!(mysql.take_sent().split(';').filter(is_upsert).count(), 1);
     }
 }
@@ -168,48 +173,102 @@ async fn keys_that_an_entry_leaves_out_survive_a_recovery() {
 }
 
 #[tokio::test]
-async fn a_row_stays_while_its_cart_is_dirty() {
-    let shop = Shop::on_stock_redis(&["--no-flush"]).await;
-    let (_flusher, redis) = shop.behind_redis_proxy(&[]).await;
+async fn an_entry_stays_until_the_tables_have_it() {
+    let shop = Shop::open(&["--flush-interval=50ms"]).await;
     shop.set("ada", "teapot", 1).await.ok();
+    shop.flush().await.ok();
+    let lock = shop.db.lock("cartback_carts", "ada").await;
+    shop.set("ada", "teapot", 2).await.ok();
+    shop.set("grace", "teapot", 1).await.ok();
 
-    redis.wait_for(AWAIT_CHECKPOINT, 2).await;
+    eventually("the later row is trimmed", async || rows_naming(&shop, "grace").await == 0).await;
 
+    shop.redis.wipe().await;
+    assert_eq!(shop.cart("ada").await.lines(), "teapot=2");
+    lock.disconnect().await.unwrap();
+    eventually("the journal is trimmed", async || shop.db.count("cartback_journal").await == 0).await;
+    assert_eq!(shop.db.lines("ada").await, "teapot=2");
+}
+
+#[tokio::test]
+async fn a_write_that_is_appended_during_a_flush_or_a_trim_is_kept() {
+    let shop = Shop::open(&["--no-flush"]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
+    for step in [COMMIT, TRIM] {
+        shop.set("ada", "teapot", 1).await.ok();
+        let mut held = mysql.hold_request(step);
+
+        let (flushed, ()) = tokio::join!(slow.flush(), async {
+            held.reached().await;
+            shop.set("ada", "teapot", 2).await.ok();
+            held.release();
+        });
+
+        flushed.ok();
+        shop.redis.wipe().await;
+        assert_eq!(shop.cart("ada").await.lines(), "teapot=2", "{step}");
+    }
+}
+
+#[tokio::test]
+async fn a_row_that_commits_after_a_later_one_is_not_trimmed_with_it() {
+    let shop = Shop::open(&["--no-flush"]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    shop.db.run("CREATE TABLE late AS SELECT * FROM cartback_journal; DELETE FROM cartback_journal").await;
+    shop.redis.wipe().await;
+    shop.set("bo", "teapot", 1).await.ok();
+    let mut append = shop.db.connect().await;
+    append.query_drop("BEGIN; INSERT INTO cartback_journal SELECT * FROM late").await.unwrap();
+    let mut trim = mysql.hold_request(TRIM);
+
+    let (flushed, ()) = tokio::join!(slow.flush(), async {
+        trim.reached().await;
+        append.query_drop("COMMIT").await.unwrap();
+        trim.release();
+    });
+
+    flushed.ok();
     shop.redis.wipe().await;
     assert_eq!(shop.cart("ada").await.lines(), "teapot=1");
 }
 
 #[tokio::test]
-async fn a_row_that_is_appended_during_a_checkpoint_stays() {
-    let shop = Shop::open(&["--no-flush"]).await;
-    let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
+async fn a_flush_whose_marks_a_wipe_has_taken_still_stores_their_carts() {
+    let shop = Shop::on_stock_redis(&["--no-flush"]).await;
+    let (slow, redis) = shop.behind_redis_proxy(&["--no-flush"]).await;
     shop.set("ada", "teapot", 1).await.ok();
-    let mut commit = mysql.hold_request(COMMIT);
+    let mut marks = redis.hold_request(LIST_MARKS);
 
     let (flushed, ()) = tokio::join!(slow.flush(), async {
-        commit.reached().await;
-        shop.set("ada", "teapot", 2).await.ok();
-        commit.release();
+        marks.reached().await;
+        shop.redis.wipe().await;
+        marks.release();
     });
 
     flushed.ok();
-    shop.redis.wipe().await;
-    assert_eq!(shop.cart("ada").await.lines(), "teapot=2");
+    assert_eq!(shop.db.lines("ada").await, "teapot=1");
 }
 
 #[tokio::test]
-async fn marks_that_a_wipe_has_taken_do_not_end_a_checkpoint() {
-    let mut shop = Shop::on_stock_redis(&["--no-flush"]).await;
-    shop.set("ada", "teapot", 1).await.ok();
-    shop.instance.process.kill();
-    let (api, redis, mysql) = shop.behind_proxies(&[]).await;
-    redis.wait_for(AWAIT_CHECKPOINT, 1).await;
-    let mut recovery = mysql.hold_request(BEGIN_GENERATION);
+async fn a_refused_cart_keeps_no_entry_of_those_that_shared_its_row() {
+    let shop = Shop::open(&["--no-flush"]).await;
+    let (api, mysql) = shop.behind_mysql_proxy(&["--no-flush", "--threads=1"]).await;
+    shop.db.refuse_13().await;
+    mysql.delay(Duration::from_millis(50));
+    let shared_rows = "cartback_journal WHERE INSTR(users, 'refused') AND INSTR(users, 'user')";
+    eventually("a row is shared", async || {
+        tokio::join!(api.set("user0", "teapot", 1), api.set("refused", "teapot", 13), api.set("user1", "teapot", 1));
+        shop.db.count(shared_rows).await > 0
+    })
+    .await;
 
-    tokio::join!(mysql.wait_for(BEGIN_CHECKPOINT, 1), shop.redis.wipe(), recovery.reached());
-    recovery.release();
+    shop.flush().await.problem(503, "unavailable");
 
-    assert_eq!(insist(async || api.cart("ada").await).await.lines(), "teapot=1");
+    assert_eq!(shop.db.count("cartback_journal").await, 1);
+    assert_eq!((rows_naming(&shop, "refused").await, rows_naming(&shop, "user").await), (1, 0));
+    shop.redis.wipe().await;
+    assert_eq!(shop.cart("refused").await.lines(), "teapot=13");
 }
 
 #[tokio::test]
@@ -229,7 +288,7 @@ async fn a_refused_cart_keeps_only_its_latest_entry_and_holds_up_no_recovery() {
     // `flush` waits until every shard is recovered.
     shop.flush().await.problem(503, "unavailable");
     assert_eq!(shop.cart("bo").await.lines(), "teapot=4");
-    shop.cart("ada").await.problem(503, "unavailable");
+    assert_eq!(shop.cart("ada").await.lines(), "teapot=13");
     assert_eq!(shop.status().await["failing"][0]["user_id"], "ada");
 
     shop.db.accept_13().await;

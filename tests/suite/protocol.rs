@@ -1,6 +1,6 @@
 //! The rules for loads and flushes, each shown by the trace that would lose a write without it.
 
-use crate::support::steps::{COMMIT, INSERT_CARTS, LOAD, LOCK_ROWS};
+use crate::support::steps::{COMMIT, INSERT_CARTS, LOAD, LOCK_CART, LOCK_ROWS};
 use crate::support::{Proxy, Redis, Shop, insist};
 
 #[tokio::test]
@@ -109,7 +109,7 @@ async fn two_flushes_that_both_find_no_row_keep_the_newer_cart() {
 }
 
 #[tokio::test]
-async fn of_two_loads_that_both_write_the_second_is_dropped() {
+async fn a_write_to_a_deposed_redis_is_dropped_though_its_stamp_is_later() {
     let shop = Shop::on_stock_redis(&[]).await;
     let other_primary = Redis::standalone("").await;
     let (other, mysql) = shop.behind_mysql_proxy(&["--ack=redis", "--redis-url", &other_primary.url]).await;
@@ -126,16 +126,21 @@ async fn of_two_loads_that_both_write_the_second_is_dropped() {
 }
 
 #[tokio::test]
-async fn a_cart_whose_row_has_moved_on_is_dropped_and_not_acknowledged() {
-    let shop = Shop::open(&["--ack=mysql"]).await;
-    shop.add("ada", "teapot", 1).await.ok();
-    shop.db.run("UPDATE cartback_carts SET load_token = load_token + 1").await;
+async fn a_checkout_does_not_sell_the_cart_that_it_read_before_a_recovery() {
+    let shop = Shop::open(&["--ack=redis"]).await;
+    let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
+    shop.set("ada", "wiped", 1).await.ok();
+    let mut lock = mysql.hold_request(LOCK_CART);
 
-    shop.keyed("k").add("ada", "mug", 1).await.problem(503, "unavailable");
+    let (checkout, ()) = tokio::join!(slow.check_out("ada"), async {
+        lock.reached().await;
+        shop.redis.wipe().await;
+        // From this write on, the instance knows the new revision.
+        slow.set("ada", "teapot", 1).await.ok();
+        lock.release();
+    });
 
-    assert_eq!(shop.db.lines("ada").await, "teapot=1");
-    assert_eq!(shop.metric("dropped_carts_total").await, 1.0);
-    assert_eq!(shop.keyed("k").add("ada", "mug", 1).await.lines(), "teapot=1 mug=1");
+    assert_eq!(checkout.lines(), "teapot=1");
 }
 
 #[tokio::test]

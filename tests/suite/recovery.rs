@@ -6,7 +6,9 @@ use futures_util::{StreamExt, stream};
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::json;
 
-use crate::support::steps::{BEGIN_GENERATION, INSERT_CARTS, READ_JOURNAL, RECORD_RECOVERY, SEAL, TAKE_RECOVERY_LEASE};
+use crate::support::steps::{
+    BEGIN_GENERATION, LIST_JOURNAL, READ_JOURNAL, REBUILD, RECORD_RECOVERY, SEAL, STAMPS, TAKE_RECOVERY_LEASE,
+};
 use crate::support::{Api, Held, Proxy, Shop, eventually, insist};
 
 /// The tables have one teapot for `ada`, and the journal has two.
@@ -28,10 +30,12 @@ async fn assert_recovered(shop: &Shop, cause: &str) {
 }
 
 #[tokio::test]
-async fn a_wiped_redis_gets_the_journal_replayed() {
+async fn a_wiped_redis_is_rebuilt_from_the_journal_and_the_tables_are_left_alone() {
     let shop = shop_with_a_journaled_write().await;
     shop.redis.wipe().await;
     assert_recovered(&shop, "empty").await;
+    assert_eq!(shop.db.lines("ada").await, "teapot=1");
+    assert_eq!(shop.redis.ttl("ada").await, Some(-1));
 }
 
 #[tokio::test]
@@ -93,21 +97,21 @@ async fn a_cart_that_outlived_a_restart_and_is_evicted_during_its_flush_hides_no
 }
 
 #[tokio::test]
-async fn no_cart_is_loaded_until_the_journal_is_replayed() {
+async fn no_cart_is_loaded_until_redis_is_rebuilt() {
     let mut shop = shop_with_a_journaled_write().await;
     shop.instance.process.kill();
     let (_recovering, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
     let (reader, redis) = shop.behind_redis_proxy(&["--no-flush"]).await;
     redis.cut();
-    let mut replay = mysql.hold_request(READ_JOURNAL);
+    let mut reading = mysql.hold_request(READ_JOURNAL);
     shop.redis.wipe().await;
-    replay.reached().await;
+    reading.reached().await;
     redis.restore();
 
     let (read, ()) = tokio::join!(insist(async || reader.cart("ada").await), async {
         // Enough looks at a seal for a read that did not wait to be over.
         redis.wait_for("{0}:dirty", 10).await;
-        replay.release();
+        reading.release();
     });
 
     assert_eq!(read.lines(), "teapot=2");
@@ -137,25 +141,48 @@ async fn a_stalled_recovery_cannot_seal_after_another_wipe() {
 }
 
 #[tokio::test]
-async fn a_stalled_replay_cannot_overwrite_what_came_after_it() {
+async fn a_stalled_rebuild_cannot_overwrite_what_came_after_it() {
     let mut shop = shop_with_a_journaled_write().await;
     shop.instance.process.kill();
-    let (stalled, redis, mysql) = shop.behind_proxies(&["--no-flush"]).await;
-    let mut replay = mysql.hold_reply(READ_JOURNAL);
+    let (stalled, redis) = shop.behind_redis_proxy(&["--no-flush"]).await;
+    let mut rebuild = redis.hold_request(REBUILD);
     shop.redis.wipe().await;
 
     tokio::join!(stalled.cart("ada"), async {
-        replay.reached().await;
-        // Or else its heartbeat would find the lease gone, and end the replay.
-        redis.cut();
+        rebuild.reached().await;
         shop.redis.wipe().await;
         shop.instance.restart().await;
         shop.erase("ada").await.ok();
         shop.flush().await.ok();
-        replay.release();
+        rebuild.release();
     });
 
     shop.assert_erased("ada").await;
+}
+
+#[tokio::test]
+async fn a_trim_in_the_middle_of_a_recovery_hides_no_write() {
+    for step in [LIST_JOURNAL, STAMPS, READ_JOURNAL] {
+        let mut shop = shop_with_a_journaled_write().await;
+        shop.set("ada", "teapot", 3).await.ok();
+        shop.instance.process.kill();
+        let (recovering, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
+        // The lock keeps the trimmer from storing the cart until the recovery is under way.
+        let lock = shop.db.lock("cartback_carts", "ada").await;
+        let (_trimmer, trimmers_redis) = shop.behind_redis_proxy(&["--flush-interval=50ms"]).await;
+        trimmers_redis.cut();
+        let mut held = mysql.hold_reply(step);
+        shop.redis.wipe().await;
+
+        let (read, ()) = tokio::join!(insist(async || recovering.cart("ada").await), async {
+            held.reached().await;
+            lock.disconnect().await.unwrap();
+            eventually("the journal is trimmed", async || shop.db.count("cartback_journal").await == 0).await;
+            held.release();
+        });
+
+        assert_eq!(read.lines(), "teapot=3", "{step}");
+    }
 }
 
 /// The next instance to start has to take the recovery over, unless it had not begun or had ended.
@@ -163,7 +190,7 @@ async fn killed_recovery_is_finished(hold: fn(&Proxy, &str) -> Held, step: &str,
     let mut shop = shop_with_a_journaled_write().await;
     shop.instance.process.kill();
     let (mut victim, redis, mysql) = shop.behind_proxies(&["--no-flush"]).await;
-    let mut held = hold(if [TAKE_RECOVERY_LEASE, SEAL].contains(&step) { &redis } else { &mysql }, step);
+    let mut held = hold(if [TAKE_RECOVERY_LEASE, REBUILD, SEAL].contains(&step) { &redis } else { &mysql }, step);
     shop.redis.wipe().await;
     held.reached().await;
 
@@ -181,7 +208,8 @@ async fn a_recovery_killed_at_any_step_is_finished_by_another() {
         killed_recovery_is_finished(Proxy::hold_request, TAKE_RECOVERY_LEASE, "empty"),
         killed_recovery_is_finished(Proxy::hold_reply, TAKE_RECOVERY_LEASE, "interrupted"),
         killed_recovery_is_finished(Proxy::hold_reply, BEGIN_GENERATION, "interrupted"),
-        killed_recovery_is_finished(Proxy::hold_request, INSERT_CARTS, "interrupted"),
+        killed_recovery_is_finished(Proxy::hold_request, READ_JOURNAL, "interrupted"),
+        killed_recovery_is_finished(Proxy::hold_reply, REBUILD, "interrupted"),
         killed_recovery_is_finished(Proxy::hold_request, SEAL, "interrupted"),
         killed_recovery_is_finished(Proxy::hold_request, RECORD_RECOVERY, "empty"),
     );

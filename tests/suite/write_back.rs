@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
+use crate::support::steps::{LOAD, READ_FENCE};
 use crate::support::{Database, Instance, Redis, Shop, eventually};
 
 #[tokio::test]
@@ -130,7 +131,7 @@ async fn an_idle_service_sends_mysql_only_probes() {
     api.set("ada", "teapot", 1).await.ok();
     eventually("the journal is trimmed", async || shop.db.count("cartback_journal").await == 0).await;
 
-    let sent = mysql.wait_for("FROM cartback_fence", 2).await;
+    let sent = mysql.wait_for(READ_FENCE, 2).await;
 
     for work in ["cartback_carts", "cartback_items", "INSERT", "UPDATE", "DELETE"] {
         assert!(!sent.contains(work), "{sent}");
@@ -172,7 +173,7 @@ async fn parallel_misses_on_one_cart_share_a_read() {
     let reads = join_all((0..200).map(|_| api.cart("ada"))).await;
 
     assert!(reads.iter().all(|read| read.lines() == "teapot=2"));
-    assert_eq!(mysql.take_sent().matches("FROM cartback_carts").count(), 1);
+    assert_eq!(mysql.take_sent().matches(LOAD).count(), 1);
 }
 
 #[tokio::test]

@@ -163,7 +163,7 @@ impl History {
     }
 
     async fn check_erased(&mut self, api: &Api, db: &Database) {
-        eventually("erased carts are swept", async || api.flush().await.succeeded()).await;
+        eventually("the journal is stored and trimmed", async || api.flush().await.succeeded()).await;
         for table in db.tables_with(SECRET).await {
             self.broken.push(format!("erased, and back in {table}"));
         }

@@ -5,18 +5,10 @@ use crate::support::{Shop, eventually};
 const HOUR_US: u64 = 3_600_000_000;
 const YEAR_US: u64 = 365 * 24 * HOUR_US;
 
-/// `ticked` says whether the shards' own clocks had seen the later time.
-async fn step_clock_back(shop: &Shop, micros: u64, ticked: bool) {
+async fn step_clock_back(shop: &Shop, micros: u64) {
     let shift = format!(
         "for _, member in ipairs(redis.call('ZRANGE', key, '-inf', '(+inf', 'BYSCORE')) do
            redis.call('ZINCRBY', key, {micros}, member)
-         end
-         local packed = {ticked} and redis.call('ZRANGE', key, '+inf', '+inf', 'BYSCORE')[1]
-         if packed then
-           local seal = cmsgpack.unpack(packed)
-           seal.clock = seal.clock + {micros}
-           redis.call('ZREM', key, packed)
-           redis.call('ZADD', key, '+inf', cmsgpack.pack(seal))
          end
          return true"
     );
@@ -26,10 +18,9 @@ async fn step_clock_back(shop: &Shop, micros: u64, ticked: bool) {
 #[tokio::test]
 async fn flush_stores_carts_that_were_marked_in_the_future() {
     let shop = Shop::open(&["--no-flush"]).await;
-    for (quantity, micros, ticked) in [(1, HOUR_US, false), (2, HOUR_US, true), (3, YEAR_US, false), (4, YEAR_US, true)]
-    {
+    for (quantity, micros) in [(1, HOUR_US), (2, YEAR_US)] {
         shop.set("before", "teapot", quantity).await.ok();
-        step_clock_back(&shop, micros, ticked).await;
+        step_clock_back(&shop, micros).await;
         shop.set("after", "teapot", quantity).await.ok();
 
         shop.run(&["flush"]).await.ok();
@@ -42,13 +33,14 @@ async fn flush_stores_carts_that_were_marked_in_the_future() {
 #[tokio::test]
 async fn carts_that_were_marked_in_the_future_come_due_and_are_trimmed() {
     let shop = Shop::open(&["--no-flush"]).await;
-    for (quantity, micros, ticked) in [(1, HOUR_US, true), (2, YEAR_US, false)] {
+    for (quantity, micros) in [(1, HOUR_US), (2, YEAR_US)] {
         shop.set("ada", "teapot", quantity).await.ok();
-        step_clock_back(&shop, micros, ticked).await;
+        step_clock_back(&shop, micros).await;
 
         let _flusher = shop.another_instance(&["--flush-interval=100ms"]).await;
 
         eventually("the journal is trimmed", async || shop.db.count("cartback_journal").await == 0).await;
+        eventually("it is clean", async || shop.status().await["dirty_carts"] == 0).await;
         assert_eq!(shop.db.lines("ada").await, format!("teapot={quantity}"));
     }
 }
@@ -58,7 +50,7 @@ async fn a_cart_that_was_marked_in_the_future_ages() {
     let shop = Shop::open(&[]).await;
     shop.set("ada", "teapot", 1).await.ok();
 
-    step_clock_back(&shop, HOUR_US, false).await;
+    step_clock_back(&shop, HOUR_US).await;
 
     let age = async || shop.status().await["oldest_dirty_seconds"].as_f64().unwrap();
     eventually("it has an age", async || age().await > 0.2).await;

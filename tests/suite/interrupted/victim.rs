@@ -1,23 +1,21 @@
 //! An instance whose requests can be paused before any message to Redis or MySQL.
 
+use crate::support::steps::{APPEND, COMMIT};
 use crate::support::{Instance, Proxy, Redis, Reply, Shop};
 
 /// Which messages count as steps, by the text that they contain.
 pub type Steps = &'static [&'static str];
 
 const CALL_TO_REDIS: &str = ":cart:";
-const COMMIT: &str = ";COMMIT";
-/// It is a prepared statement, which starts with these bytes.
-const JOURNAL_APPEND: &str = "\0\x17";
 const READ_FROM_MYSQL: &str = "cartback_c";
 
 pub const CALLS_TO_REDIS: Steps = &[CALL_TO_REDIS];
 
 /// The messages that may change something for good. A crash before any other is like one before the next of these.
-pub const EFFECTS: Steps = &[CALL_TO_REDIS, COMMIT, JOURNAL_APPEND];
+pub const EFFECTS: Steps = &[CALL_TO_REDIS, COMMIT, APPEND];
 
 /// The effects, and the reads that they rest on.
-pub const READS_AND_EFFECTS: Steps = &[CALL_TO_REDIS, COMMIT, JOURNAL_APPEND, READ_FROM_MYSQL];
+pub const READS_AND_EFFECTS: Steps = &[CALL_TO_REDIS, COMMIT, APPEND, READ_FROM_MYSQL];
 
 pub struct Victim {
     pub instance: Instance,

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{fill, state_of};
 use crate::support::Shop;
 
-/// Erases the user, and checks that neither store names them after the next checkpoint.
+/// Erases the user, and checks that neither store names them after the next flush.
 async fn erase(shop: &Shop, user: &str) {
     assert_eq!(shop.erase(user).await.status, 204);
     shop.flush().await.ok();
@@ -69,17 +69,17 @@ under_every_ack! {
     }
 
     async fn an_erased_user_can_pay_again(shop) {
-        for swept in [false, true] {
+        for flushed in [false, true] {
             fill(&shop, "ada", "coat=1").await;
-            let held = shop.keyed(swept).hold("ada", "coat").await.checkout_id();
+            let held = shop.keyed(flushed).hold("ada", "coat").await.checkout_id();
             shop.erase("ada").await.ok();
             shop.cancel(&held).await.problem(404, "not_found");
-            if swept {
+            if flushed {
                 shop.flush().await.ok();
             }
 
             fill(&shop, "ada", "coat=2").await;
-            let again = shop.keyed(swept).hold("ada", "coat").await;
+            let again = shop.keyed(flushed).hold("ada", "coat").await;
 
             assert_eq!(again.status, 201);
             shop.flush().await.ok();

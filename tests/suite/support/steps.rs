@@ -47,6 +47,3 @@ pub const TAKE_RECOVERY_LEASE: &str = script!("begin_recovery");
 pub const REBUILD: &str = script!("rebuild");
 pub const CONTINUE_RECOVERY: &str = script!("continue_recovery");
 pub const SEAL: &str = script!("seal");
-
-pub const BEGIN_CHECKPOINT: &str = "MAX(id) FROM cartback_journal";
-pub const AWAIT_CHECKPOINT: &str = "limit\u{1}";
