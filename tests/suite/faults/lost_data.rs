@@ -35,7 +35,7 @@ on_every_topology!(wiped_and_evicted, recovery_disturbed, two_primaries_take_tur
 
 /// The keys of each kind: a pattern, and a test in Lua.
 const KINDS_OF_KEY: [(&str, &str); 4] = [
-    ("*:cart:*", "redis.call('HGET', key, 'unstored')"),
+    ("*:cart:*", "redis.call('HGET', key, 'stored')"),
     ("*:dirty", "true"),
     ("*:cart:*", "redis.call('HGET', key, 'lease')"),
     ("*:cart:*", "redis.call('HGET', key, 'head') and redis.call('TTL', key) > 0"),
