@@ -4,7 +4,8 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use mysql_async::prelude::Queryable;
 
-use crate::support::{Shop, eventually, insist};
+use crate::support::steps::LOCK_CART;
+use crate::support::{Proxy, Shop, eventually, insist};
 
 #[tokio::test]
 async fn a_report_that_locks_every_line_holds_up_no_recovery() {
@@ -30,25 +31,41 @@ async fn a_report_that_locks_every_line_holds_up_no_recovery() {
 #[tokio::test]
 async fn checkouts_that_wait_for_one_locked_cart_leave_the_connections_to_others() {
     let shop = Shop::open(&[]).await;
-    let api = shop.another_instance(&["--mysql-url", &format!("{}?pool_max=3", shop.db.url)]).await;
-    for user in ["ada", "bo"] {
-        api.set(user, "teapot", 1).await.ok();
-    }
+    let mysql = Proxy::to(shop.db.port).await;
+    let api = shop.another_instance(&["--mysql-url", &format!("{}?pool_max=3", shop.db.url_through(mysql.port))]).await;
+    api.set("ada", "teapot", 1).await.ok();
     api.flush().await.ok();
     let lock = shop.db.lock("cartback_carts", "ada").await;
-    let waiting_for_ada = "information_schema.processlist \
-        WHERE db = DATABASE() AND id <> CONNECTION_ID() AND info LIKE '%ada%FOR UPDATE%'";
     let check_out_ada = async |_| insist(async || api.check_out("ada").await).await.ok();
 
     tokio::join!(join_all((0..60).map(check_out_ada)), async {
-        eventually("one of them waits for the row", async || shop.db.count(waiting_for_ada).await > 0).await;
-        for quantity in 2..=5 {
+        mysql.wait_for("FOR UPDATE", 3).await;
+        for quantity in 1..=4 {
             api.set("bo", "teapot", quantity).await.ok();
             assert_eq!(api.check_out("bo").await.state(), "open");
-            assert!(shop.db.count(waiting_for_ada).await <= 1);
         }
         lock.disconnect().await.unwrap();
     });
 
     assert_eq!(shop.db.count("cartback_checkouts WHERE user_id = 'ada'").await, 1);
+}
+
+#[tokio::test]
+async fn checkouts_of_one_cart_ask_for_its_row_one_at_a_time() {
+    let shop = Shop::open(&[]).await;
+    let (api, mysql) = shop.behind_mysql_proxy(&[]).await;
+    for user in ["ada", "bo"] {
+        api.set(user, "teapot", 1).await.ok();
+    }
+    let mut first = mysql.hold_request(LOCK_CART);
+
+    let (checkouts, ()) = tokio::join!(join_all((0..10).map(|_| api.check_out("ada"))), async {
+        first.reached().await;
+        mysql.take_sent();
+        api.check_out("bo").await.ok();
+        assert_eq!(mysql.take_sent().matches(LOCK_CART).count(), 1);
+        first.release();
+    });
+
+    assert!(checkouts.iter().all(|checkout| checkout.state() == "open"));
 }
