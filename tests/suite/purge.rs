@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use crate::support::steps::COMMIT;
+use crate::support::steps::{COMMIT, LOCK_ROWS};
 use crate::support::{Proxy, Shop};
 
 #[tokio::test]
@@ -44,7 +44,7 @@ async fn a_write_during_a_purge_starts_a_new_cart() {
     let mysql = Proxy::to(shop.db.port).await;
     let purge = ["purge", "--idle-for=90d", "--prefix=ada", "--mysql-url", &shop.db.url_through(mysql.port)];
     shop.set("ada", "teapot", 1).await.ok();
-    for step in ["DELETE cartback_items", "DELETE cart FROM"] {
+    for step in [LOCK_ROWS, COMMIT] {
         shop.make_old().await;
         let mut delete = mysql.hold_request(step);
 

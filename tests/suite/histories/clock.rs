@@ -46,13 +46,12 @@ async fn carts_that_were_marked_in_the_future_come_due_and_are_trimmed() {
 }
 
 #[tokio::test]
-async fn a_cart_that_was_marked_in_the_future_ages() {
-    let shop = Shop::open(&[]).await;
+async fn status_counts_a_cart_that_was_marked_in_the_future_as_just_changed() {
+    let shop = Shop::open(&["--no-flush"]).await;
     shop.set("ada", "teapot", 1).await.ok();
 
     step_clock_back(&shop, HOUR_US).await;
 
-    let age = async || shop.status().await["oldest_dirty_seconds"].as_f64().unwrap();
-    eventually("it has an age", async || age().await > 0.2).await;
-    assert!(age().await < 600.0);
+    let status = shop.status().await;
+    assert_eq!((&status["dirty_carts"], &status["oldest_dirty_seconds"]), (&1.into(), &0.0.into()));
 }

@@ -21,7 +21,6 @@ async fn an_unknown_field_is_kept_through_writes_recovery_and_the_tables() {
 async fn a_damaged_dirty_cart_is_reported_holds_up_no_other_and_can_be_erased() {
     let damages = [
         "redis.call('HSET', key, ':teapot', 'many')",
-        "redis.call('HSET', key, 'head', 'nonsense')",
         "redis.call('HSET', key, 'keys', 'short')",
         "redis.call('SET', key, 'no hash')",
     ];
@@ -33,7 +32,8 @@ async fn a_damaged_dirty_cart_is_reported_holds_up_no_other_and_can_be_erased() 
 
         shop.flush().await.problem(503, "unavailable");
 
-        assert_eq!(shop.db.count(&format!("cartback_items WHERE quantity = {quantity}")).await, 199, "{damage}");
+        // The damaged cart's last write reaches the tables from the journal.
+        assert_eq!(shop.db.count(&format!("cartback_items WHERE quantity = {quantity}")).await, 200, "{damage}");
         let status = shop.status().await;
         assert_eq!(status["failing"][0]["user_id"], "user7", "{damage}");
         assert!(status["failing"][0]["reason"].as_str().unwrap().contains("damaged"), "{status}");
@@ -44,6 +44,16 @@ async fn a_damaged_dirty_cart_is_reported_holds_up_no_other_and_can_be_erased() 
         shop.assert_erased("user7").await;
     }
     assert!(!shop.instance.process.log().contains("outage"));
+}
+
+#[tokio::test]
+async fn a_dirty_cart_with_a_damaged_head_comes_back_from_the_journal() {
+    let mut shop = Shop::open(&[]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    shop.redis.tamper("ada", "head", "nonsense").await;
+    shop.instance.restart().await;
+
+    shop.assert_lasting("ada", "teapot=1").await;
 }
 
 #[tokio::test]

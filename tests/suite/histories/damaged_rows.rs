@@ -83,7 +83,8 @@ async fn a_stored_cart_is_served_again_once_its_row_is_repaired() {
     shop.db.run("UPDATE cartback_items SET metadata = NULL").await;
 
     assert_eq!(insist(async || shop.cart("user7").await).await.lines(), "teapot=1");
-    shop.flush().await.ok();
+    shop.set("user7", "teapot", 2).await.ok();
+    shop.assert_lasting("user7", "teapot=2").await;
     assert_eq!(shop.status().await["failing_carts"], 0);
 }
 
