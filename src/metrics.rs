@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
+use std::time::UNIX_EPOCH;
 
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
@@ -38,7 +39,7 @@ macro_rules! metrics {
                 let $name: $kind = $new;
                 registry.register(stringify!($name), $help, $name.clone());
             )*
-            Metrics { registry, $($name,)* }
+            Metrics { registry, $($name,)* }.started_now()
         });
     };
 }
@@ -67,6 +68,7 @@ metrics! {
     fault: Labelled<Gauge> = Family::default(), "1 while Redis or MySQL has this fault";
     ack_mode: Labelled<Gauge> = Family::default(), "1 for the ack mode in force";
     server_up: Labelled<Gauge> = Family::default(), "1 if the server answered its last probe";
+    start_time_seconds: Gauge = Gauge::default(), "When this process started, in Unix time";
 }
 
 fn seconds() -> Histogram {
@@ -74,6 +76,11 @@ fn seconds() -> Histogram {
 }
 
 impl Metrics {
+    fn started_now(self) -> Self {
+        self.start_time_seconds.set(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
+        self
+    }
+
     pub fn render(&self) -> String {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");
