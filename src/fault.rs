@@ -41,7 +41,17 @@ impl Fault {
     pub const MYSQL_NOT_DURABLE: Self = Self {
         name: "mysql_not_durable",
         detail: "MySQL answers before its disk has a commit, so a crash can lose writes: \
-                 set `innodb_flush_log_at_trx_commit=1`",
+                 set `innodb_flush_log_at_trx_commit=1`, and with a binlog also `sync_binlog=1`",
+    };
+    pub const MYSQL_LOGIN_REFUSED: Self = Self {
+        name: "mysql_login_refused",
+        detail: "MySQL refuses cartback's login: put the current password in CARTBACK_MYSQL_URL_FILE, \
+                 or restart with it in CARTBACK_MYSQL_URL",
+    };
+    pub const MYSQL_SEVERAL_WRITERS: Self = Self {
+        name: "mysql_several_writers",
+        detail: "the MySQL URL leads to several servers that take writes, and they do not share their locks: \
+                 send all of cartback's connections to one of them",
     };
     pub const OTHER_SHOP: Self = Self {
         name: "other_shop",
@@ -53,7 +63,7 @@ impl Fault {
                  point CARTBACK_MYSQL_URL at theirs, or give the copy a Redis or a CARTBACK_KEY_PREFIX of its own",
     };
 
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::REDIS_DOWN,
         Self::REDIS_NOT_SAVING,
         Self::REDIS_LACKS_REPLICAS,
@@ -62,12 +72,21 @@ impl Fault {
         Self::MYSQL_READ_ONLY,
         Self::MYSQL_STATEMENT_BINLOG,
         Self::MYSQL_NOT_DURABLE,
+        Self::MYSQL_LOGIN_REFUSED,
+        Self::MYSQL_SEVERAL_WRITERS,
         Self::OTHER_SHOP,
         Self::OTHER_DATABASE,
     ];
 
     pub fn stops_commits(self) -> bool {
-        [Self::MYSQL_DOWN, Self::MYSQL_READ_ONLY, Self::MYSQL_STATEMENT_BINLOG].contains(&self)
+        [
+            Self::MYSQL_DOWN,
+            Self::MYSQL_READ_ONLY,
+            Self::MYSQL_STATEMENT_BINLOG,
+            Self::MYSQL_LOGIN_REFUSED,
+            Self::MYSQL_SEVERAL_WRITERS,
+        ]
+        .contains(&self)
     }
 }
 

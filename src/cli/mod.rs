@@ -5,6 +5,7 @@ mod flush;
 mod import;
 mod keys;
 mod listen;
+mod logins;
 mod logs;
 mod migrate;
 mod progress;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::{Args, value_parser};
 
+use super::logins::Login;
 use crate::cache::{Cache, CacheSettings, RedisUrl};
 use crate::cart::Limits;
 use crate::service::{Ack, Carts, Status};
@@ -91,8 +92,19 @@ impl Servers {
         RedisUrl::parse(&url, ca).context("CARTBACK_REDIS_URL is not valid")
     }
 
+    /// From then on, the logins follow the files that they came from.
     pub async fn connect(&self) -> anyhow::Result<Carts> {
-        self.carts.connect(self.redis_url()?, &self.mysql.url()?).await
+        let redis = self.redis_url()?;
+        let mysql = self.mysql.url()?;
+        let cache = self.carts.connect_to_redis(redis.clone()).await?;
+        let carts = self.carts.connect_to_mysql(cache.clone(), &mysql).await?;
+        if let Some(file) = &self.redis_url_file {
+            tokio::spawn(Login::Redis(redis, cache).follow(file.clone()));
+        }
+        if let Some(file) = &self.mysql.mysql_url_file {
+            tokio::spawn(Login::MySql(mysql).follow(file.clone()));
+        }
+        Ok(carts)
     }
 
     pub async fn status(&self) -> anyhow::Result<Status> {
@@ -106,6 +118,10 @@ impl CartSettings {
     /// Connects to both servers, and applies pending migrations.
     pub async fn connect(&self, redis: RedisUrl, mysql: &MySqlUrl) -> anyhow::Result<Carts> {
         let cache = self.connect_to_redis(redis).await?;
+        self.connect_to_mysql(cache, mysql).await
+    }
+
+    async fn connect_to_mysql(&self, cache: Cache, mysql: &MySqlUrl) -> anyhow::Result<Carts> {
         migrate(mysql).await?;
         Carts::connect(cache, mysql, self.ack).await
     }

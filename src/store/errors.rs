@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mysql_async::Error;
+use mysql_async::{Error, ServerError};
 
 use super::sql::Check;
 use crate::outage::{MYSQL, Unavailable};
@@ -61,20 +61,54 @@ pub fn classify(error: Error) -> StoreError {
         // A deadlock, a row that changed under MariaDB, a row inserted by another flusher.
         1213 | 1020 | 1062 => StoreError::Collided,
         1205 | 3572 => StoreError::Locked,
-        // These say nothing about any one cart: a full disk, a shutdown, a missing grant, a killed session,
-        // a read-only server, a binlog of statements, a table that is being restored.
-        1021 | 1114 | 1047 | 1053 | 1044 | 1142 | 1317 | 1927 | 4031 | 1290 | 1792 | 1836 | 1665 | 1146 => {
-            unavailable(error).into()
-        }
-        code => StoreError::Refused { code, message: refusal.message.as_str().into() },
+        code if is_about_content(refusal) => StoreError::Refused { code, message: refusal.message.as_str().into() },
+        // All else would have met any cart: a full disk, a missing grant, a proxy or a cluster in trouble.
+        _ => unavailable(error).into(),
     }
 }
 
-/// The driver's own text repeats its cause at every level.
+fn is_about_content(error: &ServerError) -> bool {
+    // The standard's classes for bad data, a broken constraint, and an error that a trigger has raised.
+    let has_such_a_class = ["22", "23", "45"].iter().any(|class| error.state.starts_with(class));
+    // Those that MySQL files elsewhere: a row or packet that is too large, a value that is cut short or
+    // not valid for its column, a trigger's error of another class, and a CHECK.
+    has_such_a_class || matches!(error.code, 1118 | 1153 | 1301 | 1265 | 1366 | 1644 | 3819)
+}
+
+/// A wrong, expired or locked login.
+pub fn refuses_login(error: &StoreError) -> bool {
+    let StoreError::Unavailable(Unavailable::MySql(cause)) = error else { return false };
+    [1045, 1820, 1862, 3118, 4151].iter().any(|code| cause.starts_with(&format!("ERROR {code} (")))
+}
+
 pub fn unavailable(error: Error) -> Unavailable {
-    MYSQL.record(anyhow::Error::from(error).root_cause())
+    MYSQL.record(root_cause(error))
+}
+
+/// The driver's own text repeats its cause at every level.
+pub fn root_cause(error: Error) -> String {
+    anyhow::Error::from(error).root_cause().to_string()
 }
 
 pub fn unreadable() -> Unavailable {
     MYSQL.record("a row is not as cartback wrote it")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn classified(code: u16, state: &str) -> StoreError {
+        classify(Error::Server(ServerError { code, state: state.into(), message: String::new() }))
+    }
+
+    #[test]
+    fn only_errors_about_content_are_a_carts() {
+        for (code, state) in [(1406, "22001"), (1452, "23000"), (4025, "23000"), (3819, "HY000"), (7777, "45000")] {
+            assert!(matches!(classified(code, state), StoreError::Refused { .. }), "{code}");
+        }
+        for (code, state) in [(1114, "HY000"), (1142, "42000"), (1047, "08S01"), (3101, "40000"), (7777, "HY000")] {
+            assert!(matches!(classified(code, state), StoreError::Unavailable(_)), "{code}");
+        }
+    }
 }

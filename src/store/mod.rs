@@ -10,6 +10,7 @@ mod lines;
 mod load;
 mod migrate;
 mod old_table;
+mod pool;
 mod results;
 mod save;
 mod save_plan;
@@ -20,8 +21,6 @@ mod stored;
 mod tombstones;
 mod url;
 mod view;
-
-use mysql_async::Pool;
 
 pub use self::checkouts::{CheckoutChange, LockedCart, Opening, Scope};
 pub use self::errors::StoreError;
@@ -35,6 +34,7 @@ pub use self::stored::StoredCart;
 pub use self::url::MySqlUrl;
 pub use self::view::View;
 
+use self::pool::Pool;
 use self::results::Results;
 use self::server::IS_READ_ONLY;
 use self::session::Session;
@@ -64,7 +64,7 @@ impl Store {
     }
 
     fn new(url: &MySqlUrl) -> Self {
-        Self { pool: Pool::new(url.pooled()), views: Pool::new(url.pooled()), url: url.clone() }
+        Self { pool: Pool::new(url), views: Pool::new(url), url: url.clone() }
     }
 
     async fn session(&self) -> Result<Session, Unavailable> {

@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error, Params, Pool, Row};
+use mysql_async::{Conn, Error, Params, Row};
 use tokio::time::timeout;
 
 use super::errors::{StoreError, classify, unavailable};
+use super::pool::Pool;
 use super::results::Results;
 use super::sql::{STATEMENT_BYTES, Statement, change};
 use crate::outage::{MYSQL, Unavailable};

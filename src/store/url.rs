@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
-use mysql_async::{Opts, OptsBuilder, PoolConstraints, UrlError};
+use anyhow::{Context, anyhow, ensure};
+use mysql_async::{Conn, Opts, OptsBuilder, PoolConstraints, UrlError};
+use tokio::sync::watch;
 
 /// Literals are escaped for this character set and this SQL mode, whatever the server's defaults.
 /// Our queries name their index, so the optimizer need not look up each id of a list to estimate it.
@@ -15,10 +16,12 @@ const SESSION: &str = "SET NAMES utf8mb4; \
 const DEFAULT_POOL_SIZE: usize = 8;
 /// So that even a busy connection follows its address to another server in the end.
 const CONNECTION_LIFE: Duration = Duration::from_secs(60);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Its clones share one login, which can change.
 #[derive(Clone)]
 pub struct MySqlUrl {
-    options: Opts,
+    options: watch::Sender<Opts>,
 }
 
 impl MySqlUrl {
@@ -52,23 +55,45 @@ impl MySqlUrl {
         });
         // Left on, the driver would go round a proxy whenever it finds the server's socket file.
         let options = OptsBuilder::from_opts(options).ssl_opts(tls).prefer_socket(false).into();
-        Ok(Self { options })
+        Ok(Self { options: watch::Sender::new(options) })
+    }
+
+    /// Takes over the user and the password of `newer`, if the server accepts them. Says whether they have changed.
+    pub async fn adopt_login(&self, newer: &Self) -> anyhow::Result<bool> {
+        let current = self.plain();
+        let wanted = newer.plain();
+        let is_same_database = self.address() == newer.address() && current.db_name() == wanted.db_name();
+        ensure!(is_same_database, "it names another server or database, and that takes a restart");
+        if current.user() == wanted.user() && current.pass() == wanted.pass() {
+            return Ok(false);
+        }
+        let candidate = Opts::from(OptsBuilder::from_opts(current).user(wanted.user()).pass(wanted.pass()));
+        let log_in = async { Conn::new(candidate.clone()).await?.disconnect().await };
+        let logged_in = tokio::time::timeout(CONNECT_TIMEOUT, log_in).await.context("timed out connecting")?;
+        logged_in.map_err(|error| anyhow!(super::errors::root_cause(error)))?;
+        self.options.send_replace(candidate);
+        Ok(true)
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<Opts> {
+        self.options.subscribe()
     }
 
     pub fn address(&self) -> String {
-        format!("{}:{}", self.options.ip_or_hostname(), self.options.tcp_port())
+        let options = self.plain();
+        format!("{}:{}", options.ip_or_hostname(), options.tcp_port())
     }
 
     pub(super) fn pool_size(&self) -> usize {
-        self.options.pool_opts().constraints().max()
+        self.plain().pool_opts().constraints().max()
     }
 
     pub(super) fn plain(&self) -> Opts {
-        self.options.clone()
+        self.options.borrow().clone()
     }
 
     pub(super) fn pooled(&self) -> Opts {
-        let mut pool = self.options.pool_opts().clone().with_reset_connection(false);
+        let mut pool = self.plain().pool_opts().clone().with_reset_connection(false);
         if pool.inactive_connection_ttl().is_zero() {
             // The driver's default closes a connection as soon as it is returned.
             pool = pool.with_inactive_connection_ttl(Duration::from_secs(300));
@@ -81,7 +106,7 @@ impl MySqlUrl {
 
     /// Two connections: one holds the migration lock while the other migrates.
     pub(super) fn for_migrations(&self) -> Opts {
-        let pool = self.options.pool_opts().clone().with_constraints(PoolConstraints::new(0, 2).expect("0 < 2"));
+        let pool = self.plain().pool_opts().clone().with_constraints(PoolConstraints::new(0, 2).expect("0 < 2"));
         OptsBuilder::from_opts(self.plain()).pool_opts(pool).into()
     }
 }

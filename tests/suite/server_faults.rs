@@ -87,7 +87,7 @@ async fn a_full_redis_is_named_and_stays_ready() {
 }
 
 /// Makes the instance open new connections, which is when a global setting reaches it.
-async fn close_connections(db: &Database) {
+pub async fn close_connections(db: &Database) {
     let others = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()";
     for id in db.rows::<u64>(others).await {
         // It may have closed by itself.
@@ -98,6 +98,7 @@ async fn close_connections(db: &Database) {
 #[tokio::test]
 async fn a_mysql_that_cannot_commit_is_named_and_refused_at_start() {
     let (_server, db) = Database::alone().await;
+    db.run("SET GLOBAL sync_binlog = 1").await;
     let shop = Shop::on_servers(Redis::standalone("").await, db, &[]).await;
     for (fault, setting, fix) in [
         ("mysql_read_only", "read_only=ON", "read_only=OFF"),
@@ -121,14 +122,46 @@ async fn a_mysql_that_cannot_commit_is_named_and_refused_at_start() {
 #[tokio::test]
 async fn a_mysql_that_syncs_late_is_named_from_the_start_and_still_used() {
     let (_server, db) = Database::alone().await;
-    db.run("SET GLOBAL innodb_flush_log_at_trx_commit = 0").await;
+    for (setting, fix) in [
+        ("innodb_flush_log_at_trx_commit=2", "innodb_flush_log_at_trx_commit=1"),
+        ("sync_binlog=0", "sync_binlog=1"),
+        ("sync_binlog=100", "sync_binlog=1"),
+    ] {
+        db.run(&format!("SET GLOBAL sync_binlog=1; SET GLOBAL {setting}")).await;
+        let shop = Shop::on_servers(Redis::standalone("").await, db.clone(), &[]).await;
+
+        assert_eq!(assert_named(&shop, "mysql_not_durable", fix).await, 200);
+
+        shop.set("ada", "teapot", 1).await.ok();
+        shop.db.run(&format!("SET GLOBAL {fix}")).await;
+        assert_ended(&shop, "mysql_not_durable").await;
+    }
+}
+
+#[tokio::test]
+async fn only_mariadb_can_be_durable_with_a_binlog_that_is_not_synced() {
+    let (_server, db) = Database::alone().await;
+    let is_mariadb = db.value::<String>("SELECT VERSION()").await.contains("MariaDB");
     let shop = Shop::on_servers(Redis::standalone("").await, db, &[]).await;
 
-    assert_eq!(assert_named(&shop, "mysql_not_durable", "innodb_flush_log_at_trx_commit=1").await, 200);
+    // MySQL has no such mode, and takes 2 for it.
+    shop.db.run("SET sql_mode = ''; SET GLOBAL sync_binlog = 0, GLOBAL innodb_flush_log_at_trx_commit = 3").await;
 
-    shop.set("ada", "teapot", 1).await.ok();
-    shop.db.run("SET GLOBAL innodb_flush_log_at_trx_commit = 1").await;
-    assert_ended(&shop, "mysql_not_durable").await;
+    let printed = shop.run(&["status"]).await.stdout;
+    shop.db.run("SET GLOBAL sync_binlog = 1").await;
+    assert_eq!(printed.contains("mysql_not_durable"), !is_mariadb, "{printed}");
+}
+
+#[tokio::test]
+async fn a_first_replica_costs_a_recovery_and_no_write() {
+    let mut shop = Shop::on_stock_redis(&[]).await;
+    shop.set("ada", "teapot", 2).await.ok();
+
+    shop.redis.add_replica(shop.redis.nodes[0].port).await;
+
+    let recoveries = async || shop.metric(r#"recoveries_total{cause="restarted"}"#).await;
+    eventually("it has recovered", async || recoveries().await > 0.0).await;
+    assert_eq!(insist(async || shop.cart("ada").await).await.lines(), "teapot=2");
 }
 
 #[tokio::test]

@@ -9,8 +9,9 @@ mod url;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use deadpool_redis::redis::cmd;
+use futures_util::future::join_all;
 use futures_util::{Stream, StreamExt, stream};
 
 pub use self::primaries::Primaries;
@@ -50,9 +51,13 @@ impl Servers {
             Ok(_) => "it reports none".to_owned(),
             // That one primary is away says nothing about its kind.
             Err(error) if error.is_io_error() => return Ok(()),
+            Err(error) if error.to_string().contains("without any input keys") => bail!(
+                "{node} takes no script without a key, which marks ElastiCache Serverless. That service hides its \
+                 shards, so cartback could miss a failover: use a node-based ElastiCache cluster"
+            ),
             Err(error) => error.to_string(),
         };
-        anyhow::bail!(
+        bail!(
             "{node} does not give scripts its replication id through INFO ({cause}), so cartback could not tell \
              when it has gone back in time: allow INFO, or use another Redis service"
         )
@@ -81,4 +86,26 @@ impl Servers {
             })
         })
     }
+}
+
+/// Fails if a server refuses this URL's logins, or if none answers.
+async fn check_logins(url: RedisUrl) -> anyhow::Result<()> {
+    // The URL's own servers come first, because a search for the primaries that fails is logged as an outage.
+    let link = Link::new(Arc::new(url.clone()), Arc::default());
+    ping(&link, &url.seeds).await?;
+    let primaries = Primaries::find(url).await?;
+    ping(&link, &Vec::from_iter(primaries.routes().nodes())).await
+}
+
+async fn ping(link: &Link, nodes: &[Address]) -> anyhow::Result<()> {
+    let ping = cmd("PING");
+    let replies = join_all(nodes.iter().map(|node| link.query::<()>(node, &ping))).await;
+    for (node, reply) in nodes.iter().zip(&replies) {
+        match reply {
+            Err(error) if !error.is_io_error() => bail!("{node}: {error}"),
+            _ => {}
+        }
+    }
+    ensure!(replies.iter().any(Result::is_ok), "Redis does not answer");
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The Redis URL forms. Errors never repeat the URL, which may hold a password.
 
 use std::fmt;
+use std::sync::{Arc, RwLock};
 
 use anyhow::{Context, bail, ensure};
 use deadpool_redis::redis::io::tcp::TcpSettings;
@@ -36,14 +37,41 @@ impl Topology {
     }
 }
 
+#[derive(Clone, Default, PartialEq)]
+struct Login {
+    user: Option<String>,
+    password: Option<String>,
+}
+
+impl Login {
+    fn settings(self) -> RedisConnectionInfo {
+        let mut settings = RedisConnectionInfo::default();
+        if let Some(user) = self.user {
+            settings = settings.set_username(user);
+        }
+        if let Some(password) = self.password {
+            settings = settings.set_password(password);
+        }
+        settings
+    }
+}
+
+#[derive(Clone, PartialEq)]
+struct Logins {
+    data: Login,
+    sentinel: Login,
+}
+
+/// Its clones share their logins, which can change.
+#[derive(Clone)]
 pub struct RedisUrl {
     pub topology: Topology,
     /// The server, the sentinels, or some of the Cluster's nodes.
     pub seeds: Vec<Address>,
     tls: bool,
     ca: Option<Vec<u8>>,
-    login: RedisConnectionInfo,
-    sentinel_login: RedisConnectionInfo,
+    database: i64,
+    logins: Arc<RwLock<Logins>>,
 }
 
 impl RedisUrl {
@@ -79,27 +107,43 @@ impl RedisUrl {
 
         let database = path.next().unwrap_or("0").parse().ok().context("the database must be a number")?;
         let (user, password) = login.split_once(':').unwrap_or(("", login));
-        let mut login = RedisConnectionInfo::default().set_db(database);
-        if !user.is_empty() {
-            login = login.set_username(decode(user)?);
-        }
-        if !password.is_empty() {
-            login = login.set_password(decode(password)?);
-        }
-        let mut sentinel_login = RedisConnectionInfo::default();
+        let unless_empty = |text: &str| (!text.is_empty()).then(|| decode(text)).transpose();
+        let data = Login { user: unless_empty(user)?, password: unless_empty(password)? };
+        let mut sentinel = Login::default();
         for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-            sentinel_login = match &*name {
-                "sentinel_username" => sentinel_login.set_username(value),
-                "sentinel_password" => sentinel_login.set_password(value),
+            match &*name {
+                "sentinel_username" => sentinel.user = Some(value.into()),
+                "sentinel_password" => sentinel.password = Some(value.into()),
                 _ => bail!("its only options are sentinel_username and sentinel_password"),
-            };
+            }
         }
-        Ok(Self { topology, seeds, tls, ca, login, sentinel_login })
+        let logins = Arc::new(RwLock::new(Logins { data, sentinel }));
+        Ok(Self { topology, seeds, tls, ca, database, logins })
+    }
+
+    /// Takes over the logins of `newer`, if the servers accept them. Says whether they have changed.
+    pub async fn adopt_logins(&self, newer: &Self) -> anyhow::Result<bool> {
+        let is_same_redis =
+            (&self.topology, &self.seeds, self.database) == (&newer.topology, &newer.seeds, newer.database);
+        ensure!(is_same_redis, "it names other servers or another database, and that takes a restart");
+        if self.logins() == newer.logins() {
+            return Ok(false);
+        }
+        super::check_logins(Self { logins: newer.logins.clone(), ..self.clone() }).await?;
+        *self.logins.write().unwrap() = newer.logins();
+        Ok(true)
+    }
+
+    fn logins(&self) -> Logins {
+        self.logins.read().unwrap().clone()
     }
 
     /// How to connect to a sentinel or a data node.
     pub fn connection_info(&self, address: &Address) -> redis::RedisResult<ConnectionInfo> {
         let is_sentinel = matches!(self.topology, Topology::Sentinel { .. }) && self.seeds.contains(address);
+        let logins = self.logins();
+        let settings =
+            if is_sentinel { logins.sentinel.settings() } else { logins.data.settings().set_db(self.database) };
         let Address { host, port } = address.clone();
         let address = match self.tls {
             true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
@@ -107,7 +151,7 @@ impl RedisUrl {
         };
         let info = address
             .into_connection_info()?
-            .set_redis_settings(if is_sentinel { &self.sentinel_login } else { &self.login }.clone())
+            .set_redis_settings(settings)
             .set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let Some(ca) = self.ca.clone() else { return Ok(info) };
         let certificates = redis::TlsCertificates { client_tls: None, root_cert: Some(ca) };
