@@ -98,6 +98,7 @@ impl AbandonedQuery {
             prefix: self.prefix.clone().unwrap_or_default(),
             product_id: product_id.map_err(|rule| Problem::invalid("product_id", rule))?,
             include_empty: false,
+            with_lists: true,
         })
     }
 }

@@ -1,17 +1,17 @@
 //! The storefront's routes.
 
-use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::web::Data;
+use actix_web::{HttpResponse, HttpResponseBuilder};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::bodies::{AddItem, EditLine, Merge, Patch, Replace, SetQuantity};
+use super::bodies::{AddItem, EditLine, Merge, MoveLine, Patch, Replace, SetQuantity};
 use super::json::Valid;
 use super::problem::Problem;
 use super::reply::{self, versioned};
 use super::request::Request;
-use crate::cart::{Change, Command, Item, LineName, LineRef, Op, ProductId, UserId, Version, Write};
+use crate::cart::{Change, Command, Item, Line, LineName, LineRef, ListName, Op, ProductId, UserId, Version, Write};
 use crate::service::{Carts, Error};
 
 type Reply = Result<HttpResponse, Problem>;
@@ -24,25 +24,46 @@ pub struct Quantity {
     quantity: u64,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct List<'a> {
+    name: &'a ListName,
+    /// The cart's, which rises with a change to any of its lists too.
+    #[schema(value_type = u64, example = 1798894800123456_u64)]
+    version: Version,
+    items: Vec<&'a Line>,
+}
+
 pub async fn get_cart(carts: Data<Carts>, request: Request) -> Reply {
     let cached = carts.read(&request.user()?).await?;
-    let version = cached.cart.version;
-    if request.already_has(version) {
-        return Ok(versioned(StatusCode::NOT_MODIFIED, version).finish());
-    }
-    Ok(reply::with_cart(versioned(StatusCode::OK, version), cached.json()))
+    Ok(unless_known(&request, cached.cart.version, |response| reply::with_cart(response, cached.json())))
 }
 
 pub async fn get_quantity(carts: Data<Carts>, request: Request) -> Reply {
     let user = request.user()?;
     let product_id = request.id("product_id")?;
-    let cached = carts.read(&user).await?;
-    let version = cached.cart.version;
+    let cart = &carts.read(&user).await?.cart;
+    let quantity = cart.quantity_of(&product_id).into();
+    Ok(unless_known(&request, cart.version, |mut response| response.json(Quantity { product_id, quantity })))
+}
+
+pub async fn get_list(carts: Data<Carts>, request: Request) -> Reply {
+    let user = request.user()?;
+    let name = request.id("name")?;
+    let cart = &carts.read(&user).await?.cart;
+    let list = || List { name: &name, version: cart.version, items: cart.lists.lines_of(&name).collect() };
+    Ok(unless_known(&request, cart.version, |mut response| response.json(list())))
+}
+
+/// 304 for a caller who has this version.
+fn unless_known(
+    request: &Request,
+    version: Version,
+    with_body: impl FnOnce(HttpResponseBuilder) -> HttpResponse,
+) -> HttpResponse {
     if request.already_has(version) {
-        return Ok(versioned(StatusCode::NOT_MODIFIED, version).finish());
+        return versioned(StatusCode::NOT_MODIFIED, version).finish();
     }
-    let quantity = cached.cart.quantity_of(&product_id).into();
-    Ok(versioned(StatusCode::OK, version).json(Quantity { product_id, quantity }))
+    with_body(versioned(StatusCode::OK, version))
 }
 
 pub async fn set_quantity(carts: Data<Carts>, request: Request, Valid(body, _room): Valid<SetQuantity>) -> Reply {
@@ -60,6 +81,12 @@ pub async fn edit_line(carts: Data<Carts>, request: Request, Valid(body, _room):
     let user = request.user()?;
     let command = Command::changes(vec![body.into_change(request.line_id()?)?]);
     Ok(write(&carts, &request, &user, "edit", command).await?)
+}
+
+pub async fn move_line(carts: Data<Carts>, request: Request, Valid(body, _room): Valid<MoveLine>) -> Reply {
+    let user = request.user()?;
+    let command = Command::changes(vec![body.into_change(request.line_id()?)]);
+    Ok(write(&carts, &request, &user, "move", command).await?)
 }
 
 pub async fn remove_item(carts: Data<Carts>, request: Request) -> Reply {
@@ -102,6 +129,12 @@ pub async fn empty_cart(carts: Data<Carts>, request: Request) -> Reply {
     Ok(write(&carts, &request, &request.user()?, "empty", Command::Empty).await?)
 }
 
+pub async fn empty_list(carts: Data<Carts>, request: Request) -> Reply {
+    let user = request.user()?;
+    let command = Command::EmptyList(request.id("name")?);
+    Ok(write(&carts, &request, &user, "empty_list", command).await?)
+}
+
 pub async fn merge_cart(carts: Data<Carts>, request: Request, Valid(body, _room): Valid<Merge>) -> Reply {
     let strategy = body.strategy.unwrap_or_default();
     let conditions = request.conditions(&("merge", &body.from, strategy));
@@ -127,6 +160,7 @@ async fn write(
         Command::Change { changes, metadata } => request.conditions(&(action, changes, metadata)),
         Command::Replace { items, metadata: None } => request.conditions(&(action, items)),
         Command::Replace { items, metadata } => request.conditions(&(action, items, metadata)),
+        Command::EmptyList(list) => request.conditions(&(action, list)),
         _ => request.conditions(&(action, Vec::<Change>::new())),
     };
     let outcome = carts.write(user, Write { command, conditions }).await?;

@@ -61,12 +61,13 @@ pub async fn check_out(carts: Data<Carts>, request: Request, Optional(body, _roo
 pub async fn complete_checkout(carts: Data<Carts>, request: Request, Valid(body, _room): Valid<Complete>) -> Reply {
     let user = request.user_if_named()?;
     let id: CheckoutId = request.id("checkout_id")?;
-    let conditions = if body.paid {
-        request.conditions(&("complete", &id, &body.order_id, "paid"))
-    } else {
-        request.conditions(&("complete", &id, &body.order_id))
+    let Complete { order_id, paid, cart_metadata } = &body;
+    let conditions = match (paid, cart_metadata.is_empty()) {
+        (false, true) => request.conditions(&("complete", &id, order_id)),
+        (true, true) => request.conditions(&("complete", &id, order_id, "paid")),
+        (_, false) => request.conditions(&("complete", &id, order_id, paid, cart_metadata)),
     };
-    let (checkout, replayed) = carts.complete(user.as_ref(), &id, &body.order_id, body.paid, conditions).await?;
+    let (checkout, replayed) = carts.complete(user.as_ref(), &id, order_id, *paid, cart_metadata, conditions).await?;
     Ok(answer(StatusCode::OK, replayed).json(checkout))
 }
 

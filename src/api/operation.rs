@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::auth::Role;
 use super::problem::{Code, Problem};
-use crate::cart::{Cart, CheckoutId, LineId, ProductId, UserId};
+use crate::cart::{Cart, CheckoutId, LineId, ListName, ProductId, UserId};
 
 pub type Schemas = Vec<(String, RefOr<Schema>)>;
 
@@ -25,6 +25,7 @@ impl Operation {
         operation.path_id::<UserId>(path, "user_id");
         operation.path_id::<ProductId>(path, "product_id");
         operation.path_id::<LineId>(path, "line_id");
+        operation.path_id::<ListName>(path, "name");
         operation.path_id::<CheckoutId>(path, "checkout_id");
         operation
     }

@@ -115,25 +115,33 @@ impl Problem {
     }
 }
 
+fn code_of(refusal: &Refusal) -> Code {
+    match refusal {
+        Refusal::VersionMismatch(_) => Code::VersionMismatch,
+        Refusal::KeyReused => Code::IdempotencyKeyReused,
+        Refusal::QuantityTooLarge { .. }
+        | Refusal::NestedAddOn { .. }
+        | Refusal::OtherParent { .. }
+        | Refusal::AddOnMovedAlone { .. }
+        | Refusal::MergeIntoItself => Code::InvalidRequest,
+        Refusal::QuantityLimit { .. } | Refusal::ProductLimit { .. } => Code::QuantityLimit,
+        Refusal::TooManyLines(_) => Code::TooManyLines,
+        Refusal::CartEmpty => Code::CartEmpty,
+        Refusal::CartTooLarge | Refusal::MetadataTooLarge { .. } => Code::CartTooLarge,
+        Refusal::NoSuchLine { .. } | Refusal::NoSuchParent { .. } | Refusal::NoSuchCheckout => Code::NotFound,
+        Refusal::InAddOn { refusal, .. } => code_of(refusal),
+        Refusal::LineUnavailable { .. } | Refusal::AddOnBoughtAlone { .. } => Code::LineUnavailable,
+        Refusal::CheckoutHeld(_) => Code::CheckoutHeld,
+        Refusal::TooManyHolds(_) => Code::TooManyHolds,
+        Refusal::CheckoutCompleted => Code::CheckoutCompleted,
+        Refusal::CheckoutCancelled => Code::CheckoutCancelled,
+        Refusal::CheckoutSuperseded(_) => Code::CheckoutSuperseded,
+    }
+}
+
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        let code = match refusal {
-            Refusal::VersionMismatch(_) => Code::VersionMismatch,
-            Refusal::KeyReused => Code::IdempotencyKeyReused,
-            Refusal::QuantityTooLarge { .. } | Refusal::MergeIntoItself => Code::InvalidRequest,
-            Refusal::QuantityLimit { .. } => Code::QuantityLimit,
-            Refusal::TooManyLines(_) => Code::TooManyLines,
-            Refusal::CartEmpty => Code::CartEmpty,
-            Refusal::CartTooLarge | Refusal::MetadataTooLarge { .. } => Code::CartTooLarge,
-            Refusal::NoSuchLine { .. } | Refusal::NoSuchCheckout => Code::NotFound,
-            Refusal::LineUnavailable { .. } => Code::LineUnavailable,
-            Refusal::CheckoutHeld(_) => Code::CheckoutHeld,
-            Refusal::TooManyHolds(_) => Code::TooManyHolds,
-            Refusal::CheckoutCompleted => Code::CheckoutCompleted,
-            Refusal::CheckoutCancelled => Code::CheckoutCancelled,
-            Refusal::CheckoutSuperseded(_) => Code::CheckoutSuperseded,
-        };
-        let mut problem = Self::new(code, refusal.to_string());
+        let mut problem = Self::new(code_of(&refusal), refusal.to_string());
         match refusal {
             Refusal::VersionMismatch(version) => problem.version = Some(version),
             Refusal::CheckoutHeld(holder) => problem.checkout_id = Some(holder),

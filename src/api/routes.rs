@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix_web::{FromRequest, Handler, Responder, Route, web};
 
 use super::auth::Role;
-use super::bodies::{AddItem, CheckOut, Complete, EditLine, Merge, Patch, Replace, SetQuantity};
+use super::bodies::{AddItem, CheckOut, Complete, EditLine, Merge, MoveLine, Patch, Replace, SetQuantity};
 use super::gate::DEADLINE;
 use super::operation::Operation;
 use super::problem::Code::{
@@ -75,13 +75,13 @@ fn cart_endpoints() -> Vec<Endpoint> {
                 .fails(&[TooManyLines, QuantityLimit, CartTooLarge])
         }),
         endpoint("PUT /v1/carts/{user_id}", storefront, carts::replace_cart, |op| {
-            op.about("Replace a cart's lines", "Lines that stay keep their place.")
+            op.about("Replace a cart's lines", "Lines that stay keep their place. Lists are left alone.")
                 .takes::<Replace>()
                 .writes_cart()
                 .fails(&[TooManyLines, CartTooLarge])
         }),
         endpoint("DELETE /v1/carts/{user_id}", storefront, carts::empty_cart, |op| {
-            op.about("Empty a cart", "Its metadata goes too. Its checkouts stay as they are.").writes_cart()
+            op.about("Empty a cart", "Its metadata goes too. Its lists and checkouts stay as they are.").writes_cart()
         }),
         endpoint("GET /v1/carts/{user_id}/items/{product_id}", storefront, carts::get_quantity, |op| {
             op.about("Get a quantity", "Of the line without attributes.").reads::<carts::Quantity>()
@@ -97,11 +97,10 @@ fn cart_endpoints() -> Vec<Endpoint> {
             op.about("Remove a line", "The one without attributes. Fine if there is none.").writes_cart()
         }),
         endpoint("POST /v1/carts/{user_id}/items", storefront, carts::add_item, |op| {
-            op.about("Add to a line", "Atomic: parallel adds all count.").takes::<AddItem>().writes_cart().fails(&[
-                TooManyLines,
-                QuantityLimit,
-                CartTooLarge,
-            ])
+            op.about("Add to a line", "Atomic: parallel adds all count. It can add to a list, and add add-ons.")
+                .takes::<AddItem>()
+                .writes_cart()
+                .fails(&[TooManyLines, QuantityLimit, CartTooLarge])
         }),
         endpoint("PATCH /v1/carts/{user_id}/lines/{line_id}", storefront, carts::edit_line, |op| {
             op.about("Edit a line", "It keeps its id and place. If it becomes a twin, both add up in the earlier one.")
@@ -110,13 +109,25 @@ fn cart_endpoints() -> Vec<Endpoint> {
                 .fails(&[QuantityLimit, CartTooLarge])
         }),
         endpoint("DELETE /v1/carts/{user_id}/lines/{line_id}", storefront, carts::remove_line, |op| {
-            op.about("Remove a line by its id", "Fine if there is none.").writes_cart()
+            op.about("Remove a line by its id", "Its add-ons go too. Fine if there is none.").writes_cart()
+        }),
+        endpoint("POST /v1/carts/{user_id}/lines/{line_id}/move", storefront, carts::move_line, |op| {
+            op.about("Move a line to a list or to the cart", "It keeps its id, and its add-ons follow. Twins add up.")
+                .takes::<MoveLine>()
+                .writes_cart()
+                .fails(&[TooManyLines, QuantityLimit, CartTooLarge])
+        }),
+        endpoint("GET /v1/carts/{user_id}/lists/{name}", storefront, carts::get_list, |op| {
+            op.about("Get a list", "One that has no lines is empty.").reads::<carts::List>()
+        }),
+        endpoint("DELETE /v1/carts/{user_id}/lists/{name}", storefront, carts::empty_list, |op| {
+            op.about("Empty a list", "Fine if there is none.").writes_cart()
         }),
         endpoint("POST /v1/carts/{user_id}/merge", storefront, carts::merge_cart, |op| {
-            op.about("Merge a guest's cart in", "Counts the guest's lines exactly once, and empties the guest's cart.")
+            op.about("Merge a guest's cart in", "Moves the guest's lines and lists, and counts them exactly once.")
                 .takes::<Merge>()
                 .writes_cart()
-                .fails(&[TooManyLines, CartTooLarge])
+                .fails(&[TooManyLines, CartTooLarge, TooManyHolds])
         }),
         endpoint("POST /v1/carts/{user_id}/sync", storefront, carts::sync_cart, |op| {
             op.about("Store a cart now", "Answers once MySQL holds the returned cart, or a later one.").writes_cart()
@@ -203,7 +214,7 @@ fn admin_endpoints() -> Vec<Endpoint> {
                 .returns::<admin::AbandonedPage>(200, "A page")
         }),
         endpoint("DELETE /v1/admin/users/{user_id}", admin, admin::erase_user, |op| {
-            op.about("Erase a user", "Removes the cart's lines, metadata, keys and checkouts from both stores.")
+            op.about("Erase a user", "Removes the cart's lines, lists, metadata, keys and checkouts from both stores.")
                 .returns_nothing(204, "Erased")
         })
         .slow(),

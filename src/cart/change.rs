@@ -1,8 +1,9 @@
-//! What a request asks of one line. `lines.rs` applies it.
+//! What a request asks of one line. `lines/` applies it.
 
 use serde::{Serialize, Serializer};
 
-use super::{Attributes, LineId, LineName, Metadata, MetadataPatch, ProductId};
+use super::line::place_of;
+use super::{Attributes, Cart, Home, LineId, LineName, ListName, Metadata, MetadataPatch, ProductId};
 
 /// How a request names a line.
 #[derive(Clone, Debug)]
@@ -10,6 +11,7 @@ pub enum LineRef {
     Name(LineName),
     Id(LineId),
     /// A whole line, as GET gave it: the line with that id if the cart has one, or else the line with that name.
+    /// An add always goes by the name.
     IdOrName(LineId, LineName),
 }
 
@@ -37,6 +39,15 @@ pub enum Op {
     /// Stops at 0.
     Subtract(u32),
     Edit(Edit),
+    Move(Move),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Move {
+    /// `None` is the cart.
+    pub to: Option<ListName>,
+    /// `None`, or more than there is, moves the whole line.
+    pub quantity: Option<u32>,
 }
 
 /// New values for a line that keeps its id and its place. What is `None` stays as it is.
@@ -53,15 +64,46 @@ pub struct Edit {
 #[derive(Clone, Debug)]
 pub struct Change {
     pub line: LineRef,
+    /// Where a name is looked for. An id finds its line wherever it is.
+    pub home: Home,
     pub op: Op,
     pub metadata: MetadataPatch,
     /// The line must not grow past it in this change.
     pub max_quantity: Option<u32>,
+    /// Nor must the sum of the product's lines in the cart grow past this.
+    pub max_product_quantity: Option<u32>,
+    /// Adds by name, under this change's line.
+    pub add_ons: Vec<Change>,
 }
 
 impl Change {
     pub fn new(line: LineRef, op: Op) -> Self {
-        Self { line, op, metadata: MetadataPatch::default(), max_quantity: None }
+        Self {
+            line,
+            home: Home::default(),
+            op,
+            metadata: MetadataPatch::default(),
+            max_quantity: None,
+            max_product_quantity: None,
+            add_ons: Vec::new(),
+        }
+    }
+
+    /// The id to look for, before any name.
+    pub(super) fn sought_id(&self) -> Option<LineId> {
+        match (&self.line, &self.op) {
+            (LineRef::IdOrName(..), Op::Add(_)) => None,
+            (line, _) => line.id(),
+        }
+    }
+
+    /// Whether it may read or change the cart's lists.
+    pub(super) fn reaches_lists(&self, cart: &Cart) -> bool {
+        let may_be_listed = |id| !cart.lists.is_empty() && place_of(&cart.lines, id).is_none();
+        self.home.list.is_some()
+            || matches!(self.op, Op::Move(_))
+            || self.sought_id().is_some_and(may_be_listed)
+            || self.home.parent.is_some_and(may_be_listed)
     }
 }
 
@@ -71,6 +113,8 @@ pub struct Item {
     pub name: LineName,
     /// If no line has the name, the line with this id takes it, and keeps its place.
     pub line_id: Option<LineId>,
+    /// For an add-on: the id of another item.
+    pub parent: Option<LineId>,
     /// 0 is no line.
     pub quantity: u32,
     /// Replaces the line's. `None` leaves it alone.
@@ -95,6 +139,16 @@ struct Meaning<'a> {
     metadata: Option<&'a Metadata>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_quantity: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_product_quantity: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    list: Option<&'a ListName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<LineId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    movement: Option<&'a Move>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    add_ons: &'a [Change],
 }
 
 impl<'a> Meaning<'a> {
@@ -117,10 +171,15 @@ impl Serialize for Change {
             Op::Add(quantity) => Meaning::of("add", name, *quantity),
             Op::Subtract(quantity) => Meaning::of("subtract", name, *quantity),
             Op::Edit(edit) => Meaning { edit: Some(edit), ..Meaning::of("edit", name, 0) },
+            Op::Move(movement) => Meaning { movement: Some(movement), ..Meaning::of("move", name, 0) },
         };
         meaning.line_id = self.line.id();
         meaning.patch = Some(&self.metadata).filter(|patch| !patch.is_empty());
         meaning.max_quantity = self.max_quantity;
+        meaning.max_product_quantity = self.max_product_quantity;
+        meaning.list = self.home.list.as_ref();
+        meaning.parent = self.home.parent;
+        meaning.add_ons = &self.add_ons;
         meaning.serialize(json)
     }
 }
@@ -129,6 +188,7 @@ impl Serialize for Item {
     fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
         let mut meaning = Meaning::of("set", Some(&self.name), self.quantity);
         meaning.line_id = self.line_id;
+        meaning.parent = self.parent;
         meaning.metadata = self.metadata.as_ref();
         meaning.serialize(json)
     }
@@ -143,7 +203,7 @@ mod tests {
     fn a_plain_change_means_what_stored_keys_were_bound_to() {
         let stored = r#"{"op":"set","product_id":"teapot","attributes":null,"quantity":2}"#;
         let change = Change::new(LineRef::Name(name("teapot")), Op::Set(2));
-        let item = Item { name: name("teapot"), line_id: None, quantity: 2, metadata: None };
+        let item = Item { name: name("teapot"), line_id: None, parent: None, quantity: 2, metadata: None };
         assert_eq!(serde_json::to_string(&change).unwrap(), stored);
         assert_eq!(serde_json::to_string(&item).unwrap(), stored);
     }

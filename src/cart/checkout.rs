@@ -1,6 +1,6 @@
 //! The snapshot that a payment is taken for, and the rules for opening and closing one.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::{ContextV7, Uuid};
 
+use super::choice::{ChosenLine, choose};
 use super::conditions::digest;
 use super::{
-    Cart, CheckoutId, Line, LineName, LineRef, Metadata, Order, OrderId, Refusal, Timestamp, UserId, Version,
-    total_quantity,
+    Cart, CheckoutId, Line, LineName, Metadata, Order, OrderId, Refusal, Timestamp, UserId, Version, total_quantity,
 };
 
-const MAX_HOLDS: usize = 20;
+pub(super) const MAX_HOLDS: usize = 20;
 
 /// An unchangeable snapshot of a cart, or of some of its lines.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -93,21 +93,13 @@ pub struct CheckoutRequest {
     pub hold_for: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
-pub struct ChosenLine {
-    pub line: LineRef,
-    /// `None` buys all of the line.
-    pub quantity: Option<u32>,
-}
-
 impl CheckoutRequest {
     /// Tells one body from another, however each was spelled. Empty for a body that asks for nothing.
     pub fn digest(&self) -> String {
         if self.items.is_none() && self.metadata.is_empty() && self.hold_for.is_none() {
             return String::new();
         }
-        let spell = |chosen: &ChosenLine| serde_json::json!([chosen.line.id(), chosen.line.name(), chosen.quantity]);
-        let items: Option<Vec<_>> = self.items.as_ref().map(|items| items.iter().map(spell).collect());
+        let items: Option<Vec<_>> = self.items.as_ref().map(|items| items.iter().map(ChosenLine::meaning).collect());
         let meaning = serde_json::to_vec(&(items, &self.metadata, self.hold_for)).expect("plain data");
         format!("{:016x}", digest(&meaning))
     }
@@ -211,41 +203,28 @@ fn new_id(now: Timestamp) -> CheckoutId {
     CheckoutId::stored(Uuid::new_v7(time).to_string())
 }
 
-/// The chosen lines, in the cart's order. A line that is chosen twice adds up.
-fn choose(lines: &[Line], chosen: &[ChosenLine]) -> Result<Vec<Line>, Refusal> {
-    let places: HashMap<LineName, usize> = lines.iter().map(Line::name).zip(0..).collect();
-    let mut quantities = BTreeMap::<usize, u32>::new();
-    for (index, ChosenLine { line, quantity }) in chosen.iter().enumerate() {
-        let by_id = line.id().and_then(|id| lines.binary_search_by_key(&id, |line| line.line_id).ok());
-        let place = by_id.or_else(|| places.get(line.name()?).copied());
-        let place = place.ok_or(Refusal::LineUnavailable { index, available: 0 })?;
-        let available = lines[place].quantity;
-        let wanted = quantities.entry(place).or_default();
-        *wanted = wanted.saturating_add(quantity.unwrap_or(available));
-        if *wanted > available {
-            return Err(Refusal::LineUnavailable { index, available });
-        }
-    }
-    Ok(quantities.into_iter().map(|(place, quantity)| Line { quantity, ..lines[place].clone() }).collect())
-}
-
+/// An add-on is never bought without its parent, so the parents decide.
 fn holder_of<'a>(lines: &[Line], holds: &'a [Hold]) -> Option<&'a Hold> {
     if holds.is_empty() {
         return None;
     }
-    let names: HashSet<LineName> = lines.iter().map(Line::name).collect();
-    holds.iter().find(|hold| hold.lines.iter().any(|line| names.contains(&line.name())))
+    let names = |lines: &'_ [Line]| -> HashSet<LineName> {
+        lines.iter().filter(|line| !line.is_add_on()).map(Line::name).collect()
+    };
+    let wanted = names(lines);
+    holds.iter().find(|hold| !wanted.is_disjoint(&names(&hold.lines)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cart::LineRef;
     use crate::cart::examples::{cart, name, spell};
 
     const NOW: Timestamp = Timestamp::from_micros(1_500_000);
 
     fn choosing(lines: &[(&str, Option<u32>)]) -> CheckoutRequest {
-        let chosen = |&(product, quantity)| ChosenLine { line: LineRef::Name(name(product)), quantity };
+        let chosen = |&(product, quantity)| ChosenLine { line: LineRef::Name(name(product)), parent: None, quantity };
         CheckoutRequest { items: Some(lines.iter().map(chosen).collect()), ..CheckoutRequest::default() }
     }
 
@@ -280,5 +259,12 @@ mod tests {
         assert!(checkout.complete(&order_id, true, NOW).unwrap().unwrap().late);
         assert_eq!(checkout.complete(&order_id, true, NOW), Ok(None));
         assert_eq!(checkout.cancel(), Err(Refusal::CheckoutCompleted));
+    }
+
+    #[test]
+    fn a_held_add_on_keeps_no_other_line_of_its_product() {
+        let holds = [Hold { checkout_id: CheckoutId::stored("holder"), lines: cart("coat=1 coat/wrap=1").lines }];
+        let others = cart("wrap=1 milk=1 milk/wrap=1 milk/coat=1");
+        assert!(Checkout::open(&others, &CheckoutRequest::default(), &holds, NOW).is_ok());
     }
 }

@@ -1,6 +1,8 @@
 //! Everything that can be done to a cart. `rules.rs` does it.
 
-use super::{Cart, Change, Conditions, Decision, Guest, Item, Line, Metadata, MetadataPatch, PendingMerge, Stamp};
+use super::{
+    Cart, Change, Conditions, Decision, Guest, Item, Line, ListName, Metadata, MetadataPatch, PendingMerge, Stamp,
+};
 
 /// A command for one cart, which applies whole or not at all.
 #[derive(Clone, Debug)]
@@ -18,30 +20,63 @@ impl From<Command> for Write {
 #[derive(Clone, Debug)]
 pub enum Command {
     /// Applies the changes in order, and patches the cart's metadata.
-    Change { changes: Vec<Change>, metadata: MetadataPatch },
-    /// Leaves only these lines. `None` leaves the cart's metadata alone.
-    Replace { items: Vec<Item>, metadata: Option<Metadata> },
-    /// Removes the lines and the metadata.
+    Change {
+        changes: Vec<Change>,
+        metadata: MetadataPatch,
+    },
+    /// Leaves only these lines in the cart. `None` leaves the cart's metadata alone.
+    Replace {
+        items: Vec<Item>,
+        metadata: Option<Metadata>,
+    },
+    /// Removes the metadata, and the lines that are not on a list.
     Empty,
-    /// Takes this cart's lines, metadata and last activity. A cart that has ever been written declines.
+    EmptyList(ListName),
+    /// Takes this cart's lines, lists, metadata and last activity. A cart that has ever been written declines.
     Import(Box<Cart>),
 
     /// Answers as absorbing the guest would, and changes nothing.
     RehearseMerge(Guest),
     /// Freezes a guest's cart until the merge is settled. A cart that has left `stamp` declines.
-    Freeze { stamp: Stamp, merge: PendingMerge },
+    Freeze {
+        stamp: Stamp,
+        merge: PendingMerge,
+    },
     /// Takes in a frozen guest, or records that it was declined. With `decision`, its checkouts come too.
-    Absorb { merge_id: String, began: Option<Stamp>, guest: Guest, decision: Option<(u64, Decision)> },
+    Absorb {
+        merge_id: String,
+        began: Option<Stamp>,
+        guest: Guest,
+        decision: Option<(u64, Decision)>,
+    },
     /// Thaws a guest's cart, and empties it if it was absorbed.
-    Settle { merge_id: String, absorbed: bool },
+    Settle {
+        merge_id: String,
+        absorbed: bool,
+    },
 
-    /// Counts a decision about the cart's checkouts, and subtracts what was `ordered`.
+    /// Counts a decision about the cart's checkouts, and takes out what was `ordered`.
     /// A cart whose count has left `decisions` declines.
-    Decide { decisions: u64, decision: Option<Decision>, ordered: Vec<Line> },
+    Decide {
+        decisions: u64,
+        decision: Option<Decision>,
+        ordered: Ordered,
+    },
     /// Removes everything, with the user's checkouts. `even_if_frozen` gives up a merge that cannot be finished.
-    Erase { even_if_frozen: bool },
+    Erase {
+        even_if_frozen: bool,
+    },
     /// Removes everything, with the cart's checkouts. A cart that has left `stamp` declines.
-    Purge { stamp: Stamp },
+    Purge {
+        stamp: Stamp,
+    },
+}
+
+/// What an order does to its cart. For other decisions it is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Ordered {
+    pub lines: Vec<Line>,
+    pub cart_metadata: MetadataPatch,
 }
 
 impl Command {
@@ -57,7 +92,7 @@ impl Command {
     /// How many lines it names.
     pub fn line_count(&self) -> usize {
         match self {
-            Self::Change { changes, .. } => changes.len(),
+            Self::Change { changes, .. } => changes.iter().map(|change| 1 + change.add_ons.len()).sum(),
             Self::Replace { items, .. } => items.len(),
             _ => 0,
         }

@@ -1,4 +1,5 @@
 //! Carts for unit tests, spelled as in `teapot=2 mug=1`.
+//! An add-on is `mug/wrap=1`, and a line on a list is `saved:mug=1`.
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -14,12 +15,64 @@ pub fn metadata(json: &str) -> Metadata {
     serde_json::from_str(json).unwrap()
 }
 
-pub fn cart(lines: &str) -> Cart {
-    let line = |(micros, spelled): (u64, &str)| {
-        let (product, quantity) = spelled.split_once('=').unwrap();
-        Line::new(name(product), quantity.parse().unwrap(), Timestamp::from_micros(micros), Metadata::default())
-    };
-    Cart::new(UserId::stored("ada"), 100, (1..).zip(lines.split_whitespace()).map(line).collect())
+pub fn list(name: &str) -> ListName {
+    ListName::stored(name)
+}
+
+pub fn cart(spelled: &str) -> Cart {
+    let paths: Vec<_> = spelled.split_whitespace().map(|line| line.split_once('=').unwrap()).collect();
+    let added_at = |path| Timestamp::from_micros(1 + paths.iter().position(|line| line.0 == path).unwrap() as u64);
+    let mut lines = Vec::new();
+    let mut listed = Vec::new();
+    for &(path, quantity) in &paths {
+        let product = path.rsplit([':', '/']).next().unwrap();
+        let parent = path.split_once('/').map(|(parent, _)| LineId::of(added_at(parent)));
+        let line =
+            Line::new(name(product), quantity.parse().unwrap(), added_at(path), Metadata::default()).under(parent);
+        match path.split_once(':') {
+            Some((name, _)) => listed.push(ListedLine { list: list(name), line }),
+            None => lines.push(line),
+        }
+    }
+    Cart { lists: Lists::new(listed), ..Cart::new(UserId::stored("ada"), 100, lines) }
+}
+
+fn path_of(cart: &Cart, list: Option<&ListName>, line: &Line) -> String {
+    let parent = cart.all_lines().find(|(_, parent)| Some(parent.id()) == line.parent_id());
+    let parent = parent.map(|(_, parent)| format!("{}/", parent.product_id)).unwrap_or_default();
+    let list = list.map(|list| format!("{list}:")).unwrap_or_default();
+    format!("{list}{parent}{}", line.product_id)
+}
+
+pub fn spell_cart(cart: &Cart) -> String {
+    let lines = cart.all_lines().map(|(list, line)| format!("{}={}", path_of(cart, list, line), line.quantity));
+    lines.collect::<Vec<_>>().join(" ")
+}
+
+/// `path` is as in `saved:mug/wrap`.
+pub fn id_of(cart: &Cart, path: &str) -> LineId {
+    cart.all_lines().find(|&(list, line)| path_of(cart, list, line) == path).unwrap().1.id()
+}
+
+pub fn add(product: &str, quantity: u32) -> Change {
+    Change::new(LineRef::Name(name(product)), Op::Add(quantity))
+}
+
+pub fn rename(cart: &Cart, path: &str, product: &str) -> Change {
+    let edit = Edit { product_id: Some(ProductId::stored(product)), ..Edit::default() };
+    Change::new(LineRef::Id(id_of(cart, path)), Op::Edit(edit))
+}
+
+pub fn move_to(cart: &Cart, path: &str, to: Option<&str>, quantity: Option<u32>) -> Change {
+    Change::new(LineRef::Id(id_of(cart, path)), Op::Move(Move { to: to.map(list), quantity }))
+}
+
+pub fn order(decisions: u64, lines: &str) -> Command {
+    Command::Decide { decisions, decision: None, ordered: Ordered { lines: cart(lines).lines, ..Ordered::default() } }
+}
+
+pub fn changed(cart: &Cart, changes: impl Into<Vec<Change>>) -> Result<Cart, Refusal> {
+    Ok(apply(cart, Command::changes(changes.into()))?.1.unwrap_or_else(|| cart.clone()))
 }
 
 pub fn spell(lines: &[Line]) -> String {
@@ -42,20 +95,32 @@ fn random_patch(random: &mut StdRng) -> MetadataPatch {
     serde_json::from_str(patches.choose(random).unwrap()).unwrap()
 }
 
-pub fn random_change(random: &mut StdRng, lines: &[Line]) -> Change {
+fn random_list(random: &mut StdRng) -> Option<ListName> {
+    [None, None, None, Some("saved"), Some("\"é\" 2")].choose(random).unwrap().map(list)
+}
+
+pub fn random_change(random: &mut StdRng, cart: &Cart) -> Change {
     let quantity = random.random_range(0..4);
-    let op = match random.random_range(0..4) {
+    let op = match random.random_range(0..5) {
         0 => Op::Set(quantity),
         1 => Op::Add(quantity + 1),
         2 => Op::Subtract(quantity + 1),
+        3 => Op::Move(Move { to: random_list(random), quantity: (quantity > 0).then_some(quantity) }),
         _ => {
             let LineName { product_id, attributes } = random_name(random);
             Op::Edit(Edit { quantity: None, product_id: Some(product_id), attributes: Some(attributes) })
         }
     };
-    let by_id = lines.choose(random).filter(|_| random.random_bool(0.5)).map(|line| LineRef::Id(line.line_id));
-    let line = by_id.unwrap_or_else(|| LineRef::Name(random_name(random)));
-    Change { metadata: random_patch(random), ..Change::new(line, op) }
+    let ids: Vec<_> = cart.all_lines().map(|(_, line)| line.id()).collect();
+    let change = match ids.choose(random).copied() {
+        Some(id) if random.random_bool(0.5) => Change::new(LineRef::Id(id), op),
+        id => {
+            let parent = id.filter(|_| random.random_bool(0.5));
+            let home = Home { list: random_list(random).filter(|_| parent.is_none()), parent };
+            Change { home, ..Change::new(LineRef::Name(random_name(random)), op) }
+        }
+    };
+    Change { metadata: random_patch(random), ..change }
 }
 
 /// The states that a cart goes through under random writes.
@@ -64,12 +129,12 @@ pub fn random_history(seed: u64, length: usize) -> Vec<Cart> {
     let mut history = vec![cart("")];
     while history.len() < length {
         let cart = &history[history.len() - 1];
-        let command = match random.random_range(0..20) {
+        let command = match random.random_range(0..60) {
             0 => Command::Empty,
-            1 => Command::Decide { decisions: cart.markers.decisions, decision: None, ordered: Vec::new() },
+            1 => order(cart.markers.decisions, ""),
             2 => Command::Erase { even_if_frozen: false },
             _ => Command::Change {
-                changes: (0..3).map(|_| random_change(&mut random, &cart.lines)).collect(),
+                changes: (0..3).map(|_| random_change(&mut random, cart)).collect(),
                 metadata: random_patch(&mut random),
             },
         };

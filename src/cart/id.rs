@@ -92,5 +92,6 @@ macro_rules! id {
 
 id!(UserId, "ada");
 id!(ProductId, "teapot");
+id!(ListName, "saved");
 id!(OrderId, "order-1001");
 id!(CheckoutId, "019b7ec4-5b6a-7c3e-9d41-0a8f3c2e7b15");

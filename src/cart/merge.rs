@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Cart, Conditions, Line, Metadata, Stamp, UserId};
+use super::{Cart, Conditions, Line, Lists, Metadata, Stamp, UserId};
 
 /// A merge under way, kept in the guest's cart, with all that another instance needs to finish it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,13 +21,22 @@ pub struct PendingMerge {
 #[derive(Clone, Debug)]
 pub struct Guest {
     pub lines: Vec<Line>,
+    pub lists: Lists,
     pub metadata: Metadata,
     pub strategy: Strategy,
+    /// How many holds the target would have with the guest's. 0 if the guest brings none.
+    pub holds_in_all: usize,
 }
 
 impl Guest {
     pub fn of(cart: &Cart, strategy: Strategy) -> Self {
-        Self { lines: cart.lines.clone(), metadata: cart.metadata.clone(), strategy }
+        Self {
+            lines: cart.lines.clone(),
+            lists: cart.lists.clone(),
+            metadata: cart.metadata.clone(),
+            strategy,
+            holds_in_all: 0,
+        }
     }
 }
 

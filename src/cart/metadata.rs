@@ -60,6 +60,14 @@ impl Metadata {
         Self::of(&pairs)
     }
 
+    /// Takes only the removals from the patch.
+    pub fn without_removed(&self, patch: &MetadataPatch) -> Self {
+        let patched = self.patched(patch).pairs();
+        let mut pairs = self.pairs();
+        pairs.retain(|name, _| patched.contains_key(name));
+        Self::of(&pairs)
+    }
+
     /// These pairs, and those of `other` whose names are new.
     pub fn over(&self, other: &Self) -> Self {
         if other.is_empty() {

@@ -3,6 +3,7 @@
 mod attributes;
 mod change;
 mod checkout;
+mod choice;
 mod command;
 mod conditions;
 mod decision;
@@ -13,6 +14,7 @@ pub mod examples;
 mod id;
 mod line;
 mod lines;
+mod lists;
 mod markers;
 mod merge;
 mod metadata;
@@ -25,15 +27,17 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use attributes::Attributes;
-pub use change::{Change, Edit, Item, LineRef, Op};
-pub use checkout::{Checkout, CheckoutRequest, CheckoutStatus, ChosenLine, Hold, SupersededBy};
-pub use command::{Command, Effect, Write};
+pub use change::{Change, Edit, Item, LineRef, Move, Op};
+pub use checkout::{Checkout, CheckoutRequest, CheckoutStatus, Hold, SupersededBy};
+pub use choice::ChosenLine;
+pub use command::{Command, Effect, Ordered, Write};
 pub use conditions::{Conditions, IdempotencyKey, KeyedRequest, Precondition};
 pub use decision::{Decision, Order};
 pub use difference::Difference;
 pub use erasure::TOMBSTONE_LIFE;
-pub use id::{CheckoutId, InvalidId, OrderId, ProductId, UserId};
-pub use line::{Line, LineId, LineName};
+pub use id::{CheckoutId, InvalidId, ListName, OrderId, ProductId, UserId};
+pub use line::{Home, Line, LineId, LineName};
+pub use lists::{ListedLine, Lists};
 pub use markers::Markers;
 pub use merge::{Guest, PendingMerge, Strategy};
 pub use metadata::{Metadata, MetadataPatch};
@@ -61,6 +65,10 @@ pub struct Cart {
     pub metadata: Metadata,
     #[serde(rename = "items")]
     pub lines: Vec<Line>,
+    /// The number of lines on each of the user's lists.
+    #[serde(skip_serializing_if = "Lists::is_empty")]
+    #[schema(value_type = std::collections::BTreeMap<String, u32>, required = false, example = json!({"saved": 3}))]
+    pub lists: Lists,
     #[serde(skip)]
     pub stamp: Stamp,
     /// The shopper's latest change or checkout. Idle times count from it.
@@ -71,7 +79,7 @@ pub struct Cart {
 }
 
 impl Cart {
-    /// A cart with no metadata and no markers, whose stamp is also its version and its last activity.
+    /// A cart with no lists, metadata or markers, whose stamp is also its version and its last activity.
     pub fn new(user_id: UserId, stamp: Stamp, mut lines: Vec<Line>) -> Self {
         lines.sort_by_key(|line| line.added_at);
         Self {
@@ -80,6 +88,7 @@ impl Cart {
             total_quantity: total_quantity(&lines),
             metadata: Metadata::default(),
             lines,
+            lists: Lists::default(),
             stamp,
             active_at: Timestamp::from_micros(stamp),
             markers: Markers::default(),
@@ -92,20 +101,26 @@ impl Cart {
         json
     }
 
-    /// Of the line without attributes.
+    /// Those in the cart and those on lists, in the order of their ids, each with its list.
+    pub fn all_lines(&self) -> impl Iterator<Item = (Option<&ListName>, &Line)> {
+        self.lists.among(&self.lines)
+    }
+
+    /// Of the line that has no attributes and is no add-on.
     pub fn quantity_of(&self, product: &ProductId) -> u32 {
-        let is_plain = |line: &&Line| line.product_id == *product && line.attributes.is_none();
+        let is_plain = |line: &&Line| line.product_id == *product && line.attributes.is_none() && !line.is_add_on();
         self.lines.iter().find(is_plain).map_or(0, |line| line.quantity)
     }
 
-    /// The bytes of its product ids, attributes and metadata.
+    /// The bytes of its product ids, attributes and metadata, leaving out the lists.
     pub fn text_bytes(&self) -> usize {
         self.metadata.bytes() + self.lines.iter().map(Line::text_bytes).sum::<usize>()
     }
 
     /// Roughly how many bytes it takes in memory.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&self.lines[..]) + self.text_bytes() + self.markers.bytes()
+        let lines = size_of_val(&self.lines[..]) + self.text_bytes();
+        size_of::<Self>() + lines + self.lists.bytes() + self.markers.bytes()
     }
 }
 

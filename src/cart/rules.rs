@@ -1,7 +1,11 @@
 //! What a write does to a cart: its conditions, then its command, then the limits.
 
-use super::lines::Lines;
-use super::{Cart, Command, Decision, Effect, Guest, Line, Metadata, Refusal, Stamp, Timestamp, Write, total_quantity};
+use super::checkout::MAX_HOLDS;
+use super::lines::{Lines, Reach};
+use super::{
+    Cart, Command, Decision, Effect, Guest, Line, Lists, Metadata, Ordered, Refusal, Stamp, Timestamp, Write,
+    total_quantity,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -17,24 +21,31 @@ impl Limits {
     /// As JSON. It is below the limit on a body, so that PUT takes back whatever GET gave.
     pub const CART_BYTES: usize = 3 << 20;
 
-    /// Refuses only growth, so that a cart which is over a limit can still shrink.
+    /// Refuses only growth, so that a cart which is over a limit can still shrink. Listed lines count.
     pub fn check(&self, before: &Cart, after: &Cart) -> Result<(), Refusal> {
-        if after.lines.len() > before.lines.len() && after.lines.len() > self.max_lines as usize {
+        let line_count = |cart: &Cart| cart.lines.len() + cart.lists.line_count();
+        if line_count(after) > line_count(before).max(self.max_lines as usize) {
             return Err(Refusal::TooManyLines(self.max_lines));
         }
         if after.metadata.bytes() > Metadata::MAX_CART_BYTES {
             return Err(Refusal::MetadataTooLarge { index: None, limit: Metadata::MAX_CART_BYTES });
         }
         // More than a line's JSON takes besides its text, even if its whole product id needs escapes.
-        let most_bytes = 300 * (after.lines.len() + 1) + after.text_bytes();
+        let most_bytes = 300 * (line_count(after) + 1) + after.text_bytes() + after.lists.text_bytes();
         if most_bytes > Self::CART_BYTES {
-            let bytes = after.to_json().len();
-            if bytes > Self::CART_BYTES && bytes > before.to_json().len() {
+            let bytes = json_bytes(after);
+            if bytes > Self::CART_BYTES && bytes > json_bytes(before) {
                 return Err(Refusal::CartTooLarge);
             }
         }
         Ok(())
     }
+}
+
+/// A line takes as much on a list as in the cart, so that a full cart can still move it.
+fn json_bytes(cart: &Cart) -> usize {
+    let lines = cart.all_lines().map(|(_, line)| line.clone()).collect();
+    Cart { lines, lists: Lists::default(), ..cart.clone() }.to_json().len()
 }
 
 /// A cart that is about to take a write.
@@ -72,14 +83,20 @@ impl Rules<'_> {
         }
 
         let mut next = self.next(command)?;
-        self.limits.check(cart, &next)?;
+        // An order may be paid for already, so no limit stands in its way.
+        if !matches!(command, Command::Decide { .. }) {
+            self.limits.check(cart, &next)?;
+        }
         if let Command::RehearseMerge(_) = command {
             return Ok((Effect::Applied, None));
         }
         if let Some(key) = &conditions.key {
             next.markers.remember_key(key);
         }
-        let changed = next.lines != cart.lines || next.metadata != cart.metadata || next.markers != cart.markers;
+        let changed = next.lines != cart.lines
+            || next.lists != cart.lists
+            || next.metadata != cart.metadata
+            || next.markers != cart.markers;
         Ok((Effect::Applied, changed.then_some(next)))
     }
 
@@ -120,20 +137,24 @@ impl Rules<'_> {
         let cart = self.cart;
         match command {
             Command::Change { changes, metadata } => {
-                let mut lines = self.lines(changes.len());
+                let mut lines =
+                    self.lines(command.line_count(), changes.iter().any(|change| change.reaches_lists(cart)));
                 for (index, change) in changes.iter().enumerate() {
                     lines.change(change, index)?;
                 }
                 Ok(self.with(lines.finish(), cart.metadata.patched(metadata)))
             }
             Command::Replace { items, metadata } => {
-                let mut lines = self.lines(items.len());
+                let mut lines = self.lines(items.len(), false);
                 lines.replace(items)?;
                 Ok(self.with(lines.finish(), metadata.as_ref().unwrap_or(&cart.metadata).clone()))
             }
-            Command::Empty => Ok(self.emptied()),
+            Command::Empty => Ok(self.with((Vec::new(), cart.lists.clone()), Metadata::default())),
+            Command::EmptyList(list) => {
+                Ok(self.with((cart.lines.clone(), cart.lists.without(list)), cart.metadata.clone()))
+            }
             Command::Import(imported) => {
-                let next = self.with(imported.lines.clone(), imported.metadata.clone());
+                let next = self.with((imported.lines.clone(), imported.lists.clone()), imported.metadata.clone());
                 Ok(Cart { active_at: imported.active_at, ..next })
             }
             Command::RehearseMerge(guest) => self.with_guest(guest),
@@ -157,13 +178,16 @@ impl Rules<'_> {
     }
 
     fn with_guest(&self, guest: &Guest) -> Result<Cart, Refusal> {
-        let mut lines = self.lines(guest.lines.len());
+        if guest.holds_in_all > MAX_HOLDS {
+            return Err(Refusal::TooManyHolds(MAX_HOLDS));
+        }
+        let mut lines = self.lines(guest.lines.len() + guest.lists.line_count(), !guest.lists.is_empty());
         lines.absorb(guest)?;
         Ok(self.with(lines.finish(), guest.strategy.metadata(&self.cart.metadata, &guest.metadata)))
     }
 
     fn settled(&self, absorbed: bool) -> Cart {
-        let mut next = if absorbed { self.emptied() } else { self.unchanged() };
+        let mut next = if absorbed { self.with(Default::default(), Metadata::default()) } else { self.unchanged() };
         next.markers.pending_merge = None;
         if absorbed {
             next.markers.count_decision(Some(Decision::MergedAway));
@@ -171,13 +195,18 @@ impl Rules<'_> {
         next
     }
 
-    fn decided(&self, decision: Option<Decision>, ordered: &[Line]) -> Cart {
-        let mut lines = self.lines(ordered.len());
-        lines.subtract(ordered);
-        let lines = lines.finish();
+    fn decided(&self, decision: Option<Decision>, ordered: &Ordered) -> Cart {
+        let mut lines = self.lines(ordered.lines.len(), false);
+        lines.subtract(&ordered.lines);
+        let (lines, lists) = lines.finish();
         let took_last_line = lines.is_empty() && !self.cart.lines.is_empty();
-        let mut next = if took_last_line { self.emptied() } else { self.with(lines, self.cart.metadata.clone()) };
-        if ordered.is_empty() {
+        let kept = if took_last_line { Metadata::default() } else { self.cart.metadata.clone() };
+        let mut metadata = kept.patched(&ordered.cart_metadata);
+        if metadata.bytes() > Metadata::MAX_CART_BYTES {
+            metadata = kept.without_removed(&ordered.cart_metadata);
+        }
+        let mut next = self.with((lines, lists), metadata);
+        if ordered.lines.is_empty() {
             // Opening or cancelling a checkout must not make the shopper's other tabs out of date.
             next.version = self.cart.version;
         }
@@ -190,8 +219,8 @@ impl Rules<'_> {
         self.cart.erased(stamp, decision(stamp))
     }
 
-    fn lines(&self, searches: usize) -> Lines {
-        Lines::new(&self.cart.lines, searches, self.next_stamp(), self.limits.max_quantity)
+    fn lines(&self, searches: usize, lists: bool) -> Lines<'_> {
+        Lines::new(self.cart, Reach { searches, lists }, self.next_stamp(), self.limits.max_quantity)
     }
 
     fn next_stamp(&self) -> Stamp {
@@ -199,22 +228,21 @@ impl Rules<'_> {
     }
 
     fn unchanged(&self) -> Cart {
-        self.with(self.cart.lines.clone(), self.cart.metadata.clone())
-    }
-
-    fn emptied(&self) -> Cart {
-        self.with(Vec::new(), Metadata::default())
+        self.with((self.cart.lines.clone(), self.cart.lists.clone()), self.cart.metadata.clone())
     }
 
     /// The stamp passes the time of every line, so that no later line can take the same.
-    fn with(&self, lines: Vec<Line>, metadata: Metadata) -> Cart {
-        let stamp = self.next_stamp().max(lines.last().map_or(0, |line| line.added_at.micros()));
+    fn with(&self, (lines, lists): (Vec<Line>, Lists), metadata: Metadata) -> Cart {
+        let last_listed = if lists == self.cart.lists { None } else { lists.lines().last() };
+        let last_lines = lines.last().into_iter().chain(last_listed.map(|listed| &listed.line));
+        let stamp = last_lines.map(|line| line.added_at.micros()).fold(self.next_stamp(), Stamp::max);
         Cart {
             user_id: self.cart.user_id.clone(),
             version: stamp,
             total_quantity: total_quantity(&lines),
             metadata,
             lines,
+            lists,
             stamp,
             active_at: Timestamp::from_micros(stamp),
             markers: self.cart.markers.clone(),
@@ -227,7 +255,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::cart::examples::{apply, cart, metadata, random_history, spell};
+    use crate::cart::examples::{add, apply, cart, changed, metadata, move_to, order, random_history, spell};
     use crate::cart::{Conditions, PendingMerge, Strategy, UserId};
 
     const MERGE: &str = "00000000000000c3";
@@ -236,22 +264,57 @@ mod tests {
         apply(cart, command).unwrap().1.unwrap()
     }
 
-    fn order(decisions: u64, ordered: &str) -> Command {
-        Command::Decide { decisions, decision: None, ordered: cart(ordered).lines }
-    }
-
     #[test]
-    fn stamps_rise_names_differ_and_no_line_id_comes_back_though_the_clock_stands_still() {
+    fn stamps_rise_no_twins_stay_and_no_line_id_comes_back_though_the_clock_stands_still() {
         let mut gone = HashSet::new();
-        for pair in random_history(2, 2000).windows(2) {
-            let ids = |cart: &Cart| cart.lines.iter().map(|line| line.line_id).collect::<HashSet<_>>();
-            let names: HashSet<_> = pair[1].lines.iter().map(Line::name).collect();
+        for pair in random_history(2, 4000).windows(2) {
+            let ids = |cart: &Cart| cart.all_lines().map(|(_, line)| line.id()).collect::<HashSet<_>>();
+            let names: HashSet<_> =
+                pair[1].all_lines().map(|(list, line)| (list, line.parent_id(), line.name())).collect();
             assert!(pair[0].stamp < pair[1].stamp);
-            assert!(pair[1].lines.is_sorted_by(|a, b| a.line_id < b.line_id));
-            assert_eq!(names.len(), pair[1].lines.len());
+            assert!(pair[1].all_lines().is_sorted_by(|(_, a), (_, b)| a.id() < b.id()));
+            assert_eq!(names.len(), pair[1].all_lines().count());
             assert!(gone.is_disjoint(&ids(&pair[1])));
             gone.extend(&ids(&pair[0]) - &ids(&pair[1]));
         }
+    }
+
+    #[test]
+    fn every_add_on_comes_after_a_parent_on_its_own_list() {
+        let mut add_ons = 0;
+        for cart in random_history(9, 4000) {
+            let mut parents = HashSet::new();
+            for (list, line) in cart.all_lines() {
+                match line.parent_id() {
+                    Some(parent) => assert!(parents.contains(&(list, parent)), "{cart:?}"),
+                    None => drop(parents.insert((list, line.id()))),
+                }
+                add_ons += usize::from(line.is_add_on());
+            }
+        }
+        assert!(add_ons > 1000);
+    }
+
+    #[test]
+    fn listed_lines_count_towards_the_limit_and_can_move_at_it() {
+        let full = cart("a=2 b=1 c=1 saved:d=1 saved:e=1 saved:f=1");
+        assert_eq!(changed(&full, [add("g", 1)]), Err(Refusal::TooManyLines(6)));
+        assert_eq!(changed(&full, [move_to(&full, "a", Some("saved"), Some(1))]), Err(Refusal::TooManyLines(6)));
+        assert!(changed(&full, [move_to(&full, "a", Some("saved"), None)]).is_ok());
+    }
+
+    #[test]
+    fn an_order_patches_the_metadata_and_is_never_refused_for_its_size() {
+        let note = "x".repeat(Metadata::MAX_CART_BYTES - 100);
+        let before = Cart { metadata: metadata(&format!(r#"{{"coupon":"X","note":"{note}"}}"#)), ..cart("a=2") };
+        let metadata_after = |lines, patch: &str| {
+            let ordered = Ordered { lines: cart(lines).lines, cart_metadata: serde_json::from_str(patch).unwrap() };
+            next(&before, Command::Decide { decisions: 0, decision: None, ordered }).metadata
+        };
+        assert_eq!(metadata_after("a=1", r#"{"note":null,"n":1}"#), metadata(r#"{"coupon":"X","n":1}"#));
+        assert_eq!(metadata_after("a=2", r#"{"n":1}"#), metadata(r#"{"n":1}"#));
+        let too_much = format!(r#"{{"coupon":null,"more":"{note}"}}"#);
+        assert_eq!(metadata_after("a=1", &too_much), metadata(&format!(r#"{{"note":"{note}"}}"#)));
     }
 
     #[test]

@@ -17,6 +17,9 @@ pub struct Purge {
     /// Only users whose id starts with this
     #[arg(long)]
     prefix: Option<String>,
+    /// Also delete the carts of users who have lists, with those lists
+    #[arg(long)]
+    with_lists: bool,
     /// Count the carts, and delete nothing
     #[arg(long)]
     dry_run: bool,
@@ -29,7 +32,9 @@ impl Purge {
         let carts = self.servers.connect().await?;
         let bar = progress::bar("carts", None);
         let prefix = self.prefix.unwrap_or_default();
-        let purged = carts.purge(self.idle_for, &prefix, self.dry_run, |purged| bar.set_position(purged.deleted)).await;
+        let purged = carts
+            .purge(self.idle_for, &prefix, self.with_lists, self.dry_run, |purged| bar.set_position(purged.deleted))
+            .await;
         let Purged { deleted, kept } = purged.context("stopped early; run it again to go on")?;
         let verb = if self.dry_run { "that would be deleted" } else { "deleted" };
         progress::summarize(

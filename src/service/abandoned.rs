@@ -47,7 +47,7 @@ impl Carts {
         while page.carts.iter().any(|cart| cart.items.is_none()) {
             let unread: Vec<_> =
                 page.carts.iter().filter(|cart| cart.items.is_none()).map(|cart| &cart.user_id).collect();
-            let mut stored = self.store.load_some(&unread).await?;
+            let mut stored = self.store.load_some_without_lists(&unread).await?;
             for idle in &mut page.carts {
                 if let Some(Loaded { cart, .. }) = stored.remove(&idle.user_id) {
                     idle.items = Some(cart.lines);

@@ -6,8 +6,8 @@ use std::slice;
 use super::decide::{Decided, Judgement};
 use super::{Carts, Error};
 use crate::cart::{
-    Cart, Checkout, CheckoutId, CheckoutRequest, CheckoutStatus, Command, Conditions, Decision, Line, OrderId, Refusal,
-    Timestamp, UserId, Write,
+    Cart, Checkout, CheckoutId, CheckoutRequest, CheckoutStatus, Command, Conditions, Decision, MetadataPatch, OrderId,
+    Ordered, Refusal, Timestamp, UserId, Write,
 };
 use crate::clock;
 use crate::store::{CheckoutChange, Opening};
@@ -27,7 +27,7 @@ enum Opened {
 
 #[derive(Clone, Copy)]
 enum Closing<'a> {
-    Complete { order_id: &'a OrderId, paid: bool },
+    Complete { order_id: &'a OrderId, paid: bool, cart_metadata: &'a MetadataPatch },
     Cancel,
 }
 
@@ -63,9 +63,10 @@ impl Carts {
         id: &CheckoutId,
         order_id: &OrderId,
         paid: bool,
+        cart_metadata: &MetadataPatch,
         conditions: Conditions,
     ) -> Result<(Checkout, bool), Error> {
-        self.close(user, id, Closing::Complete { order_id, paid }, conditions).await
+        self.close(user, id, Closing::Complete { order_id, paid, cart_metadata }, conditions).await
     }
 
     /// Returns the checkout, and whether the request's key had been seen.
@@ -190,7 +191,7 @@ fn judge_opening(
     };
     changes.extend(held_until.map(|until| CheckoutChange::Hold { id: id.clone(), now, until }));
     // Coming back to a checkout is activity too, and only a decision records that.
-    let write = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Vec::new()).into());
+    let write = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Ordered::default()).into());
     changes.extend(conditions.key.clone().map(|key| CheckoutChange::RememberKey { id, key }));
     Ok(Judgement { write, changes, answer })
 }
@@ -203,19 +204,20 @@ fn judge_closing(
 ) -> Result<Judgement<Option<Checkout>>, Refusal> {
     let mut changes = Vec::new();
     let command = match closing {
-        Closing::Complete { order_id, paid } => {
+        Closing::Complete { order_id, paid, cart_metadata } => {
             let order = checkout.complete(order_id, paid, clock::now())?;
-            order.map(|order| count_decision(cart, Some(Decision::Order(order)), checkout.lines.clone()))
+            let ordered = Ordered { lines: checkout.lines.clone(), cart_metadata: cart_metadata.clone() };
+            order.map(|order| count_decision(cart, Some(Decision::Order(order)), ordered))
         }
         Closing::Cancel => checkout.cancel()?.then(|| {
             changes.push(CheckoutChange::Cancel(checkout.checkout_id.clone()));
-            count_decision(cart, None, Vec::new())
+            count_decision(cart, None, Ordered::default())
         }),
     };
     let write = command.map(|command| Write { command, conditions: conditions.clone() });
     Ok(Judgement { write, changes, answer: Some(checkout) })
 }
 
-fn count_decision(cart: &Cart, decision: Option<Decision>, ordered: Vec<Line>) -> Command {
+fn count_decision(cart: &Cart, decision: Option<Decision>, ordered: Ordered) -> Command {
     Command::Decide { decisions: cart.markers.decisions, decision, ordered }
 }

@@ -30,7 +30,7 @@ impl Carts {
         for attempt in 0.. {
             let mut guest = self.look_thawed(from).await?;
             // Finding a refusal now leaves the guest's cart exactly as it was.
-            let rehearsal = Command::RehearseMerge(Guest::of(guest.cart(), strategy));
+            let rehearsal = Command::RehearseMerge(self.guest_for(into, guest.cart(), strategy).await?);
             let rehearsed = self.apply(into, with_conditions(rehearsal)).await?;
             let is_replay = rehearsed.effect == Effect::Replayed;
             if is_replay {
@@ -73,13 +73,19 @@ impl Carts {
         }
     }
 
+    async fn guest_for(&self, into: &UserId, guest: &Cart, strategy: Strategy) -> Result<Guest, Unavailable> {
+        let mut brought = Guest::of(guest, strategy);
+        if may_own_checkouts(guest) {
+            brought.holds_in_all = self.checkout_store.holds_after_merge(into, &guest.user_id, clock::now()).await?;
+        }
+        Ok(brought)
+    }
+
     async fn has_nothing_to_move(&self, guest: &Cart) -> Result<bool, Unavailable> {
-        if !guest.lines.is_empty() || !guest.metadata.is_empty() {
+        if !guest.lines.is_empty() || !guest.lists.is_empty() || !guest.metadata.is_empty() {
             return Ok(false);
         }
-        let was_merged_away = guest.markers.decision.as_deref() == Some(&Decision::MergedAway);
-        let has_no_checkouts = guest.markers.decisions == 0 || was_merged_away || guest.is_erased();
-        Ok(has_no_checkouts || !self.checkout_store.owns_checkouts(&guest.user_id).await?)
+        Ok(!may_own_checkouts(guest) || !self.checkout_store.owns_checkouts(&guest.user_id).await?)
     }
 
     /// Returns the target's cart.
@@ -87,7 +93,8 @@ impl Carts {
         let guest = frozen.cart();
         let target = if guest.markers.decisions == 0 {
             self.acknowledge(frozen).await?;
-            let target = self.send(&merge.into, Arc::new(absorb(guest, merge, None))).await?;
+            let target =
+                self.send(&merge.into, Arc::new(absorb(Guest::of(guest, merge.strategy), merge, None))).await?;
             self.acknowledge(&target.seen).await?;
             target
         } else {
@@ -109,20 +116,28 @@ impl Carts {
                 self.checkout_committer.commit(&seen).await?;
                 return Ok(Written { seen, effect: if absorbed { Effect::Applied } else { Effect::Declined } });
             }
-            let adopt = Decision::Adopt { guest: guest.user_id.clone(), at_micros: clock::now().micros() };
-            let write = Some(absorb(guest, merge, Some((seen.cart().markers.decisions, adopt))));
-            let judge = |()| Ok(Judgement { write, changes: Vec::new(), answer: () });
-            if let Decided::Done((), seen) =
-                self.decide(&seen, self.checkout_store.lock_cart(&merge.into), judge).await?
-            {
+            let now = clock::now();
+            let adopt = Decision::Adopt { guest: guest.user_id.clone(), at_micros: now.micros() };
+            // The holds are counted under the lock, so that two merges cannot both take the last room.
+            let lock = self.checkout_store.lock_for_adopting(&merge.into, &guest.user_id, now);
+            let judge = |holds_in_all| {
+                let guest = Guest { holds_in_all, ..Guest::of(guest, merge.strategy) };
+                let write = Some(absorb(guest, merge, Some((seen.cart().markers.decisions, adopt))));
+                Ok(Judgement { write, changes: Vec::new(), answer: () })
+            };
+            if let Decided::Done((), seen) = self.decide(&seen, lock, judge).await? {
                 return Ok(Written { seen, effect: Effect::Applied });
             }
         }
     }
 }
 
-fn absorb(guest: &Cart, merge: &PendingMerge, decision: Option<(u64, Decision)>) -> Write {
-    let guest = Guest::of(guest, merge.strategy);
+fn may_own_checkouts(guest: &Cart) -> bool {
+    let was_merged_away = guest.markers.decision.as_deref() == Some(&Decision::MergedAway);
+    guest.markers.decisions > 0 && !was_merged_away && !guest.is_erased()
+}
+
+fn absorb(guest: Guest, merge: &PendingMerge, decision: Option<(u64, Decision)>) -> Write {
     let command = Command::Absorb { merge_id: merge.id.clone(), began: merge.began, guest, decision };
     Write { command, conditions: merge.conditions.clone() }
 }

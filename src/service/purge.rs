@@ -29,11 +29,18 @@ impl Carts {
         &self,
         idle_for: Duration,
         prefix: &str,
+        with_lists: bool,
         dry_run: bool,
         progress: impl Fn(Purged),
     ) -> anyhow::Result<Purged> {
-        let filter =
-            IdleFilter { idle_for, idle_at_most: None, prefix: prefix.into(), product_id: None, include_empty: true };
+        let filter = IdleFilter {
+            idle_for,
+            idle_at_most: None,
+            prefix: prefix.into(),
+            product_id: None,
+            include_empty: true,
+            with_lists,
+        };
         let now = clock::now();
         let mut purged = Purged::default();
         let mut after = None;
@@ -56,7 +63,9 @@ impl Carts {
     /// Returns how many of them were still unchanged.
     async fn purge_carts(&self, idle: &[IdleCart], idle_since: Timestamp) -> anyhow::Result<usize> {
         let mut deleted = 0;
-        for carts in runs_of(idle, LINES_PER_STEP, |cart| cart.line_count as usize + cart.checkout_lines) {
+        for carts in
+            runs_of(idle, LINES_PER_STEP, |cart| cart.line_count as usize + cart.listed_lines + cart.checkout_lines)
+        {
             for cart in carts.iter().filter(|cart| cart.checkout_lines >= Scope::LINES_PER_STEP) {
                 self.store.thin_out_checkouts(&cart.user_id, Scope::Owned { idle_since: Some(idle_since) }).await?;
             }

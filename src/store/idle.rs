@@ -23,6 +23,9 @@ const LAST_ACTIVE: &str = "IF(decisions = 0, updated_at, GREATEST(updated_at, CO
     ), updated_at)))";
 const CHECKOUT_LINES: &str = "IF(decisions = 0, 0, (\
     SELECT COALESCE(SUM(line_count), 0) FROM cartback_checkouts FORCE INDEX (by_owner) WHERE owner = cart.user_id))";
+const LAST_ORDER: &str = "IF(decisions = 0, NULL, (\
+    SELECT MAX(completed_at) FROM cartback_checkouts FORCE INDEX (by_owner) \
+    WHERE owner = cart.user_id AND status = 'completed'))";
 
 #[derive(Serialize, ToSchema)]
 pub struct IdleCart {
@@ -32,6 +35,10 @@ pub struct IdleCart {
     pub updated_at: Timestamp,
     pub line_count: u32,
     pub total_quantity: u64,
+    /// When the user, or a guest who was merged in, last completed a checkout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub last_order_at: Option<Timestamp>,
     /// With `include=items`.
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     #[schema(required = false)]
@@ -45,6 +52,8 @@ pub struct IdleCart {
     /// The lines of all its checkouts.
     #[serde(skip)]
     pub checkout_lines: usize,
+    #[serde(skip)]
+    pub listed_lines: usize,
 }
 
 pub struct IdleFilter {
@@ -53,6 +62,8 @@ pub struct IdleFilter {
     pub prefix: String,
     pub product_id: Option<ProductId>,
     pub include_empty: bool,
+    /// Also the users who have lists.
+    pub with_lists: bool,
 }
 
 pub struct IdlePage {
@@ -70,6 +81,9 @@ impl IdleFilter {
         }
         if !self.include_empty {
             conditions += " AND stored_lines > 0";
+        }
+        if !self.with_lists {
+            conditions += " AND listed_lines = 0";
         }
         if let Some(product) = &self.product_id {
             // A count, because the optimizer might turn EXISTS into a scan of every line.
@@ -105,14 +119,24 @@ impl Store {
         }
 
         let select = format!(
-            "SELECT user_id, version, {}, stored_lines, total_quantity, {STAMP}, {CHECKOUT_LINES} {range} AND {} \
-             ORDER BY user_id LIMIT {limit}",
+            "SELECT user_id, version, {}, stored_lines, total_quantity, {STAMP}, {CHECKOUT_LINES}, listed_lines, {} \
+             {range} AND {} ORDER BY user_id LIMIT {limit}",
             sql::micros("updated_at"),
+            sql::micros(LAST_ORDER),
             filter.conditions(now),
         );
         let mut carts = Vec::new();
-        for (user, version, updated_at, line_count, total_quantity, stamp, checkout_lines) in
-            self.read(vec![sql::query("idle_carts", select)]).await?.next()?
+        for (
+            user,
+            version,
+            updated_at,
+            line_count,
+            total_quantity,
+            stamp,
+            checkout_lines,
+            listed_lines,
+            last_order_at,
+        ) in self.read(vec![sql::query("idle_carts", select)]).await?.next()?
         {
             carts.push(IdleCart {
                 user_id: UserId::stored(String::as_str(&user)),
@@ -120,10 +144,12 @@ impl Store {
                 updated_at: Timestamp::from_micros(updated_at),
                 line_count,
                 total_quantity,
+                last_order_at: Option::map(last_order_at, Timestamp::from_micros),
                 metadata: Metadata::default(),
                 items: None,
                 stamp,
                 checkout_lines,
+                listed_lines,
             });
         }
         let next = carts.get(limit - 1).map(|last| last.user_id.clone()).or(last_of_step);

@@ -7,13 +7,15 @@ use mysql_async::Params;
 use serde_json::Value;
 
 use super::errors::unreadable;
+use super::lines::listed;
 use super::results::{Columns, Results};
 use super::server::IS_READ_ONLY;
 use super::sql::{self, Statement};
 use super::stored::STAMP;
 use super::{Store, StoreError, lines, tombstones};
-use crate::cart::{Cart, Limits, Line, Markers, Metadata, Timestamp, UserId};
+use crate::cart::{Cart, Limits, Line, Lists, Markers, Metadata, Timestamp, UserId};
 use crate::outage::Unavailable;
+use crate::runs::runs_of;
 
 /// Each number of users needs a prepared statement of its own, so there is one for each power of two up to this.
 const USERS_PER_LOAD: usize = 256;
@@ -34,6 +36,7 @@ pub struct Loaded {
 struct Joined {
     user: UserId,
     stored_lines: usize,
+    listed_lines: usize,
     /// `None` if its markers and metadata were left out.
     row: Option<Loaded>,
     stamp: u64,
@@ -46,6 +49,41 @@ impl Store {
     pub async fn load_some(&self, users: &[&UserId]) -> Result<HashMap<UserId, Loaded>, Unavailable> {
         let users = &users[..users.len().min(USERS_PER_LOAD)];
         let (joined, is_cut_short) = self.join(users).await?;
+        let with_lists = joined.iter().filter(|cart| cart.listed_lines > 0);
+        let with_lists: Vec<_> = with_lists.map(|cart| (cart.user.clone(), cart.listed_lines)).collect();
+        let mut carts = self.assemble(users, joined, is_cut_short).await?;
+        let Some(fitting) = runs_of(&with_lists, ROWS_PER_LOAD, |&(_, listed_lines)| listed_lines).next() else {
+            return Ok(carts);
+        };
+
+        let fitting: Vec<_> = fitting.iter().map(|(user, _)| user).collect();
+        let mut lists = self.read(vec![listed::of_carts(&fitting)]).await?.next_lists()?;
+        for (user, _) in with_lists {
+            if let (Some(mut loaded), Some(stored)) = (carts.remove(&user), lists.remove(&user))
+                && stored.stamp == loaded.cart.stamp
+            {
+                loaded.is_damaged |= stored.lines.is_none();
+                loaded.cart.lists = Lists::new(stored.lines.unwrap_or_default());
+                carts.insert(user, loaded);
+            }
+        }
+        Ok(carts)
+    }
+
+    /// The same, for a reader who wants only what is in the carts.
+    pub async fn load_some_without_lists(&self, users: &[&UserId]) -> Result<HashMap<UserId, Loaded>, Unavailable> {
+        let users = &users[..users.len().min(USERS_PER_LOAD)];
+        let (joined, is_cut_short) = self.join(users).await?;
+        self.assemble(users, joined, is_cut_short).await
+    }
+
+    /// Reads apart what the join has left out: large markers, and tombstones.
+    async fn assemble(
+        &self,
+        users: &[&UserId],
+        joined: Vec<Joined>,
+        is_cut_short: bool,
+    ) -> Result<HashMap<UserId, Loaded>, Unavailable> {
         let mut carts = HashMap::with_capacity(users.len());
         let mut lacking_row = HashMap::new();
         for cart in joined.into_iter().filter(|cart| !is_cut_short || cart.lines.len() == cart.stored_lines) {
@@ -98,7 +136,7 @@ impl Store {
 fn select_joined(users: usize) -> Statement {
     let fits = format!("(LENGTH(markers) + COALESCE(LENGTH(cart.metadata), 0)) * stored_lines <= {REPEATED_BYTES}");
     let select = format!(
-        "SELECT {IS_READ_ONLY}, cart.user_id, stored_lines, {}, {} \
+        "SELECT {IS_READ_ONLY}, cart.user_id, stored_lines, listed_lines, {}, {} \
          FROM cartback_carts AS cart FORCE INDEX (PRIMARY) \
          LEFT JOIN cartback_items AS item FORCE INDEX (PRIMARY) ON item.user_id = cart.user_id \
          WHERE cart.user_id IN ({}) LIMIT {ROWS_PER_LOAD}",
@@ -120,6 +158,7 @@ fn group_by_cart(rows: impl Iterator<Item = Columns>) -> Result<Vec<Joined>, Una
         row.pass_over(1);
         let user: String = row.require()?;
         let stored_lines = row.require()?;
+        let listed_lines = row.require()?;
         let cart = match carts.last_mut() {
             Some(cart) if cart.user.as_ref() == user => {
                 row.pass_over(CART_COLUMNS);
@@ -129,7 +168,14 @@ fn group_by_cart(rows: impl Iterator<Item = Columns>) -> Result<Vec<Joined>, Una
                 let user = UserId::stored(user);
                 let (loaded, has_markers) = parse_cart(&user, &mut row)?;
                 let stamp = loaded.cart.stamp;
-                carts.push(Joined { user, stored_lines, row: has_markers.then_some(loaded), stamp, lines: Vec::new() });
+                carts.push(Joined {
+                    user,
+                    stored_lines,
+                    listed_lines,
+                    row: has_markers.then_some(loaded),
+                    stamp,
+                    lines: Vec::new(),
+                });
                 carts.last_mut().expect("it was just added")
             }
         };

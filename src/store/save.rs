@@ -27,7 +27,8 @@ impl Session {
         let with_lines: Vec<_> = with_lines.map(|unsaved| &unsaved.cart.user_id).collect();
         let lock = stored::select_rows("lock_rows", &users, "FOR UPDATE SKIP LOCKED");
         let mut results = self.begin(vec![lock, lines::of_carts(&with_lines)]).await?;
-        let mut found = Found { carts: results.next_stored_rows(RowState::Locked)?, lines: results.next_lines()? };
+        let mut found = Found::new(results.next_stored_rows(RowState::Locked)?, results.next_lines()?);
+        self.read_changed_lists(carts, &mut found).await?;
 
         // A row that we did not get is either absent or someone else's for the moment.
         let missed = stored::without_row(&users, &found.carts);

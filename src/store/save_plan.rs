@@ -1,15 +1,18 @@
 //! Judges carts against their rows and tombstones, and works out the statements that store them. No I/O.
 
-use super::lines::{self, LinesById};
+use std::collections::HashMap;
+
+use super::lines::listed::{self, StoredLists};
+use super::lines::{self, LinesById, TableEdit, delete_from};
 use super::sql::{self, Literal, Nullable, Statement};
 use super::stored::{RowState, StoredCart, StoredCarts};
 use super::{StoreError, checkouts, tombstones};
-use crate::cart::{Cart, Difference, Line, Stamp, UserId};
+use crate::cart::{Cart, Difference, ListedLine, Stamp, UserId};
 use crate::fence::Generation;
 
 /// What follows the user id in a cart's row.
-const CART_COLUMNS: &str =
-    "version, stamp, generation, updated_at, decisions, stored_lines, total_quantity, metadata, markers";
+const CART_COLUMNS: &str = "version, stamp, generation, updated_at, decisions, stored_lines, listed_lines, lists_digest, \
+    total_quantity, metadata, markers";
 
 /// A state of a cart, and the number of the generation that it is of.
 #[derive(Clone, Copy)]
@@ -40,6 +43,14 @@ pub enum Verdict {
 pub struct Found {
     pub carts: StoredCarts,
     pub lines: LinesById,
+    /// Only where they may differ from the cart's.
+    pub lists: HashMap<UserId, StoredLists>,
+}
+
+impl Found {
+    pub fn new(carts: StoredCarts, lines: LinesById) -> Self {
+        Self { carts, lines, lists: HashMap::new() }
+    }
 }
 
 /// The stamp guard. Lines that differ at the same stamp were changed from outside, as by a restore.
@@ -62,9 +73,8 @@ pub struct SavePlan<'a> {
     /// The sum of the stamps of those users' tombstones, as they were read.
     tombstone_stamps: u128,
     changed_carts: Vec<String>,
-    written_lines: Vec<String>,
-    removed_lines: Vec<String>,
-    removed_line_count: usize,
+    lines: TableEdit,
+    listed_lines: TableEdit,
     erased_users: Vec<&'a UserId>,
     tombstones: Vec<String>,
     checkout_statements: Vec<Statement>,
@@ -91,10 +101,21 @@ impl<'a> SavePlan<'a> {
             _ => &[],
         };
         let lines = Difference::between(stored_lines, &cart.lines);
-        let verdict = judge(cart.stamp, stored, !lines.is_empty())?;
+        let stored_lists: Option<&[ListedLine]> = match found.lists.get(&cart.user_id).map(|lists| &lists.lines) {
+            Some(Some(lines)) => Some(lines),
+            Some(None) if cart.stamp >= stored.stamp => return Err(StoreError::Damaged),
+            _ => (stored.row == RowState::Absent).then_some(&[]),
+        };
+        let listed = stored_lists.map(|stored_lists| Difference::between(stored_lists, cart.lists.lines()));
+        let lines_differ = !lines.is_empty() || listed.as_ref().is_some_and(|listed| !listed.is_empty());
+        let verdict = judge(cart.stamp, stored, lines_differ)?;
         if verdict == Verdict::Written {
             self.add_cart(unsaved, stored);
-            self.add_lines(cart, &lines);
+            let user = &cart.user_id;
+            self.lines.add(user, &lines, cart.lines.is_empty(), |line| lines::values(Literal(user), line));
+            if let Some(listed) = listed {
+                self.listed_lines.add(user, &listed, cart.lists.is_empty(), |line| listed::values(user, line));
+            }
         }
         Ok(verdict)
     }
@@ -103,13 +124,15 @@ impl<'a> SavePlan<'a> {
         let markers = markers_json(cart);
         let values = || {
             format!(
-                "({},{},{},{generation},{},{},{},{},{},{})",
+                "({},{},{},{generation},{},{},{},{},{},{},{},{})",
                 Literal(&cart.user_id),
                 cart.version,
                 cart.stamp,
                 Literal(cart.active_at),
                 cart.markers.decisions,
                 cart.lines.len(),
+                cart.lists.line_count(),
+                cart.lists.digest(),
                 cart.total_quantity,
                 Nullable(cart.metadata.as_json()),
                 Literal(&markers),
@@ -135,31 +158,16 @@ impl<'a> SavePlan<'a> {
         }
     }
 
-    fn add_lines(&mut self, cart: &Cart, lines: &Difference<'_>) {
-        let user = Literal(&cart.user_id);
-        self.written_lines.extend(lines.written.iter().map(|line| lines::values(&cart.user_id, line)));
-        self.removed_line_count += lines.removed.len();
-        if cart.lines.is_empty() && !lines.removed.is_empty() {
-            self.removed_lines.push(format!("user_id = {user}"));
-        } else {
-            let matching = |line: &&Line| format!("(user_id = {user} AND added_at = {})", Literal(line.added_at));
-            self.removed_lines.extend(lines.removed.iter().map(matching));
-        }
-    }
-
     /// Of carts and lines.
     pub fn rows(&self) -> usize {
         let carts = self.verdicts.iter().filter(|verdict| matches!(verdict, Ok(Verdict::Written))).count();
-        carts + self.written_lines.len() + self.removed_line_count
+        carts + self.lines.count + self.listed_lines.count
     }
 
     pub fn statements(&self) -> Vec<Statement> {
         let insert_carts = format!("INSERT INTO cartback_carts (user_id, {CART_COLUMNS}) VALUES");
-        let insert_lines = format!("INSERT INTO cartback_items (user_id, {}) VALUES", lines::COLUMNS);
         let update_carts = sql::update_on_duplicate(CART_COLUMNS);
-        let update_lines = sql::update_on_duplicate(lines::COLUMNS);
-        // The index is forced for the reason that `sql::rows_of` gives.
-        let delete_from = |table| format!("DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE");
+        let listed_columns = format!("list_name, {}", lines::COLUMNS);
         let erase_from = |table| {
             let users = self.erased_users.iter().map(|&user| Literal(user));
             sql::multi_row("erase_rows", &format!("{} user_id IN (", delete_from(table)), ",", ")", users)
@@ -171,9 +179,10 @@ impl<'a> SavePlan<'a> {
         }
         let others = [
             sql::multi_row("upsert_carts", &insert_carts, ",", &update_carts, &self.changed_carts),
-            sql::multi_row("upsert_lines", &insert_lines, ",", &update_lines, &self.written_lines),
-            sql::multi_row("delete_lines", &delete_from("cartback_items"), " OR ", "", &self.removed_lines),
+            self.lines.statements("lines", "cartback_items", lines::COLUMNS),
+            self.listed_lines.statements("listed_lines", "cartback_list_items", &listed_columns),
             erase_from("cartback_items"),
+            erase_from("cartback_list_items"),
             erase_from("cartback_carts"),
             tombstones::upsert(&self.tombstones),
             self.checkout_statements.clone(),
@@ -235,6 +244,7 @@ mod tests {
         let found = Found {
             carts: [(before.user_id, stored(before.stamp, Locked))].into(),
             lines: [("ada".into(), Some(before.lines))].into(),
+            ..Found::default()
         };
 
         let statements = SavePlan::compare(&[Unsaved { cart: &after, generation: 1 }], &found).statements();

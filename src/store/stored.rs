@@ -17,6 +17,7 @@ pub struct StoredCart {
     pub stamp: Stamp,
     pub generation: u64,
     pub decisions: u64,
+    pub lists_digest: u64,
     pub row: RowState,
 }
 
@@ -34,12 +35,12 @@ pub type StoredCarts = HashMap<UserId, StoredCart>;
 /// `lock` is a clause such as `FOR UPDATE`, or empty.
 pub fn select_rows(name: &str, users: &[&UserId], lock: &str) -> Statement {
     let rows = sql::rows_of("cartback_carts", "user_id", &sql::list(users.iter().copied()));
-    sql::query(name, format!("SELECT user_id, {STAMP}, generation, decisions {rows} {lock}"))
+    sql::query(name, format!("SELECT user_id, {STAMP}, generation, decisions, lists_digest {rows} {lock}"))
 }
 
 /// It has to follow [`select_rows`]: a row that is missed there has left its tombstone by now.
 pub fn select_tombstones(users: &[&UserId]) -> Statement {
-    tombstones::select("stamp, generation, decisions", users)
+    tombstones::select("stamp, generation, decisions, 0", users)
 }
 
 pub fn without_row<'a>(users: &[&'a UserId], stored: &StoredCarts) -> Vec<&'a UserId> {
@@ -63,5 +64,11 @@ impl Results {
 }
 
 fn parse(mut columns: Columns, row: RowState) -> Result<StoredCart, Unavailable> {
-    Ok(StoredCart { stamp: columns.require()?, generation: columns.require()?, decisions: columns.require()?, row })
+    Ok(StoredCart {
+        stamp: columns.require()?,
+        generation: columns.require()?,
+        decisions: columns.require()?,
+        lists_digest: columns.require()?,
+        row,
+    })
 }

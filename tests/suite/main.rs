@@ -30,6 +30,7 @@ macro_rules! under_every_ack {
 }
 
 mod ack;
+mod add_ons;
 mod admin;
 mod carts;
 mod checkout;
@@ -42,6 +43,7 @@ mod erasure;
 mod explore;
 mod faults;
 mod histories;
+mod hold_limit;
 mod hosted;
 mod import;
 mod input;
@@ -51,6 +53,7 @@ mod journal;
 mod lifecycle;
 mod limits;
 mod lines;
+mod lists;
 mod locks;
 mod logins;
 mod merge;
@@ -63,6 +66,7 @@ mod overload;
 mod payments;
 mod protocol;
 mod purge;
+mod recipes;
 mod recovery;
 mod secure;
 mod server_faults;

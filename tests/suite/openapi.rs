@@ -35,7 +35,7 @@ async fn every_example_works_and_every_status_and_header_is_documented() {
         let user = user.to_string();
         let line_id = shop.set(&user, "teapot", 1).await.line_id(0);
         let checkout_id = shop.check_out(&user).await.checkout_id();
-        let line = route.replace("{user_id}", &user).replace("{product_id}", "teapot");
+        let line = route.replace("{user_id}", &user).replace("{product_id}", "teapot").replace("{name}", "saved");
         let line = line.replace("{line_id}", &line_id).replace("{checkout_id}", &checkout_id);
 
         let callers = [

@@ -9,9 +9,12 @@ use validator::{Validate, ValidationError};
 
 use super::fields::{
     CEILING, GivenAttributes, Id, broken, count, fits_a_cart, flag, line_ref, optional_duration, optional_whole_number,
+    patch_fits_a_cart,
 };
 use crate::api::json::objects_or_null;
-use crate::cart::{Attributes, CheckoutRequest, ChosenLine, LineId, LineName, Metadata, OrderId, ProductId};
+use crate::cart::{
+    Attributes, CheckoutRequest, ChosenLine, LineId, LineName, Metadata, MetadataPatch, OrderId, ProductId,
+};
 
 const HOLDS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
 
@@ -19,7 +22,7 @@ const HOLDS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"metadata": {"amount": 4200}, "hold_for": "30m"})))]
 pub struct CheckOut {
-    /// Buys only these lines. If left out, it buys the whole cart.
+    /// Buys only these lines, with their add-ons. If left out, it buys the whole cart.
     #[serde(default, deserialize_with = "objects_or_null")]
     #[validate(length(min = 1, max = 10000, message = "must name 1 to 10000 lines; leave it out to buy all"), nested)]
     #[schema(min_items = 1, max_items = 10000)]
@@ -54,6 +57,9 @@ impl From<CheckOut> for CheckoutRequest {
 pub struct ChosenItem {
     #[schema(value_type = Option<String>)]
     line_id: Option<LineId>,
+    /// With `product_id`, it names an add-on of this line.
+    #[schema(value_type = Option<String>)]
+    parent_line_id: Option<LineId>,
     #[schema(value_type = Option<Id>)]
     product_id: Option<ProductId>,
     #[serde(default, deserialize_with = "Attributes::deserialize_optional")]
@@ -85,7 +91,7 @@ impl From<ChosenItem> for ChosenLine {
     fn from(item: ChosenItem) -> Self {
         let name = item.product_id.map(|product_id| LineName { product_id, attributes: item.attributes });
         let line = line_ref(item.line_id, name).expect("a valid item names its line");
-        Self { line, quantity: item.quantity.map(count) }
+        Self { line, parent: item.parent_line_id, quantity: item.quantity.map(count) }
     }
 }
 
@@ -99,4 +105,9 @@ pub struct Complete {
     #[serde(default, deserialize_with = "flag")]
     #[schema(value_type = Option<bool>)]
     pub paid: bool,
+    /// Sets the cart's top-level keys that it names, together with the order. `null` removes one, such as a used coupon.
+    #[serde(default)]
+    #[validate(custom(function = "patch_fits_a_cart"))]
+    #[schema(value_type = Option<Metadata>)]
+    pub cart_metadata: MetadataPatch,
 }

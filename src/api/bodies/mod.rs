@@ -1,17 +1,21 @@
 //! Request bodies, and the commands that they stand for.
 
+mod add;
 mod changes;
 mod checkout;
 mod fields;
+mod patch;
 mod replace;
 
 use serde::Deserialize;
 use utoipa::ToSchema;
 use validator::Validate;
 
-pub use self::changes::{AddItem, EditLine, Patch, SetQuantity};
+pub use self::add::AddItem;
+pub use self::changes::{EditLine, MoveLine, SetQuantity};
 pub use self::checkout::{CheckOut, Complete};
 use self::fields::Id;
+pub use self::patch::Patch;
 pub use self::replace::Replace;
 use crate::cart::{Strategy, UserId};
 

@@ -37,6 +37,10 @@ pub struct Replace {
     #[serde(rename = "total_quantity")]
     #[schema(value_type = Option<serde_json::Value>)]
     _total_quantity: Option<IgnoredAny>,
+    /// Read-only: the lists stay as they are.
+    #[serde(rename = "lists")]
+    #[schema(value_type = Option<serde_json::Value>)]
+    _lists: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, Validate, ToSchema)]
@@ -57,6 +61,9 @@ pub struct Item {
     /// With it, a line keeps its place when its product or attributes change.
     #[schema(value_type = Option<String>)]
     line_id: Option<LineId>,
+    /// For an add-on: the `line_id` of another item.
+    #[schema(value_type = Option<String>)]
+    parent_line_id: Option<LineId>,
     /// Read-only: a line that stays keeps its time and its place.
     #[serde(rename = "added_at")]
     #[schema(value_type = Option<serde_json::Value>)]
@@ -65,7 +72,7 @@ pub struct Item {
 
 fn lines_differ(cart: &Replace) -> Result<(), ValidationError> {
     let mut seen = HashSet::new();
-    match cart.items.iter().position(|item| !seen.insert((&item.product_id, &item.attributes))) {
+    match cart.items.iter().position(|item| !seen.insert((&item.product_id, &item.attributes, item.parent_line_id))) {
         Some(index) => Err(broken("items", format!("items[{index}] repeats an earlier line"))),
         None => Ok(()),
     }
@@ -76,6 +83,7 @@ impl From<Item> for cart::Item {
         Self {
             name: LineName { product_id: item.product_id, attributes: item.attributes },
             line_id: item.line_id,
+            parent: item.parent_line_id,
             quantity: count(item.quantity),
             metadata: item.metadata,
         }

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | `head` | See `head.rs` |
 //! | `:<product id>[<tab><attributes>]` | `<quantity> <added at, in µs>[ <metadata>]` |
+//! | `+<its parent's added at>:<product id>[<tab><attributes>]` | The same, for an add-on |
+//! | `lists` | All listed lines, if there are any: see `cart/lists/text.rs` |
 //! | `metadata` | The cart's, if it has any |
 //! | `version` | Only while it differs from the stamp |
 //! | `active` | The last activity in µs, only while it differs from the stamp |
@@ -23,7 +25,7 @@ use compact_str::{CompactString, ToCompactString};
 
 use super::{Head, Lease, earlier};
 use crate::cart::{
-    Attributes, Cart, Difference, Line, LineName, Markers, Metadata, ProductId, Stamp, Timestamp, UserId,
+    Attributes, Cart, Difference, Line, LineId, LineName, Lists, Markers, Metadata, ProductId, Stamp, Timestamp, UserId,
 };
 use crate::fence::Generation;
 
@@ -91,10 +93,14 @@ impl CachedCart {
 
     /// The whole hash, with `markers` in place of the cart's own.
     pub fn to_text(&self, markers: &Markers) -> String {
-        let mut text = String::with_capacity(96 + 24 * self.cart.lines.len() + self.cart.text_bytes());
+        let text_bytes = self.cart.text_bytes() + self.cart.lists.text_bytes();
+        let mut text = String::with_capacity(96 + 24 * self.cart.lines.len() + text_bytes);
         text.extend(["head\n", self.head.as_str()]);
         for line in &self.cart.lines {
             text.extend(["\n", &line_field(line), "\n", &line_value(line)]);
+        }
+        if let Some(lists) = self.cart.lists.as_text() {
+            text.extend(["\nlists\n", lists]);
         }
         for (field, value) in other_fields(&self.cart, markers) {
             text.extend(["\n", field, "\n", &value]);
@@ -116,12 +122,14 @@ impl CachedCart {
         let mut parts = text.split('\n');
         while let Some(field) = parts.next() {
             let value = parts.next().ok_or_else(|| bad("a field"))?;
-            match field.strip_prefix(':') {
-                Some(name) => lines.push(parse_line(name, value).ok_or_else(|| bad("a line"))?),
-                None if field == "head" => head = Head::parse(value),
+            match field {
+                _ if field.starts_with([':', '+']) => {
+                    lines.push(parse_line(field, value).ok_or_else(|| bad("a line"))?)
+                }
+                "head" => head = Head::parse(value),
                 // Layout 2 called its note `unstored`.
-                None if ["stored", "turn", "unstored"].contains(&field) => {}
-                None => drop(others.insert(field.to_owned(), value.to_owned())),
+                "stored" | "turn" | "unstored" => {}
+                _ => drop(others.insert(field.to_owned(), value.to_owned())),
             }
         }
 
@@ -132,6 +140,9 @@ impl CachedCart {
         }
         if let Some(micros) = others.remove("active") {
             cart.active_at = Timestamp::from_micros(micros.parse().map_err(|_| bad("its last activity"))?);
+        }
+        if let Some(lists) = others.remove("lists") {
+            cart.lists = Lists::from_text(lists).ok_or_else(|| bad("a list"))?;
         }
         cart.metadata = Metadata::stored(others.remove("metadata")).map_err(|_| bad("its metadata"))?;
         cart.markers = Markers::from_texts(others).map_err(Damaged::hash)?;
@@ -174,6 +185,13 @@ impl HashEdit {
             edit.remove.retain(|field| !set_fields.contains(field));
         }
 
+        if before.lists != after.lists {
+            match after.lists.as_text() {
+                Some(lists) => edit.set("lists".into(), lists.into()),
+                None => edit.remove.push("lists".into()),
+            }
+        }
+
         let mut old_fields = other_fields(before, &before.markers);
         for (field, value) in other_fields(after, &after.markers) {
             if old_fields.remove(field).as_ref() != Some(&value) {
@@ -189,7 +207,7 @@ impl HashEdit {
     }
 }
 
-/// All but the head and the lines.
+/// All but the head, the lines and the lists.
 fn other_fields<'a>(cart: &Cart, markers: &'a Markers) -> BTreeMap<&'a str, String> {
     let mut fields = markers.to_texts();
     fields.extend(cart.metadata.as_json().map(|json| ("metadata", json.to_owned())));
@@ -203,7 +221,11 @@ fn other_fields<'a>(cart: &Cart, markers: &'a Markers) -> BTreeMap<&'a str, Stri
 }
 
 fn line_field(line: &Line) -> CompactString {
-    let mut field = CompactString::const_new(":");
+    let mut field = CompactString::const_new("");
+    if let Some(parent) = line.parent_id() {
+        field.extend(["+", itoa::Buffer::new().format(parent.added_at().micros())]);
+    }
+    field.push(':');
     field.push_str(line.product_id.as_ref());
     if let Some(attributes) = &line.attributes {
         field.extend(["\t", attributes.as_json()]);
@@ -220,21 +242,30 @@ fn line_value(line: &Line) -> CompactString {
     value
 }
 
-fn parse_line(name: &str, value: &str) -> Option<Line> {
+fn parse_line(field: &str, value: &str) -> Option<Line> {
+    let (parent, name) = field.split_once(':')?;
+    let parent = match parent.strip_prefix('+') {
+        Some(micros) => Some(LineId::of(parse_time(micros)?)),
+        None => None,
+    };
     let mut name = name.splitn(2, '\t');
     let product_id = ProductId::stored(name.next()?);
     let attributes = name.next().map(|json| Attributes::stored(json.to_owned())).transpose().ok()?;
     let mut value = value.splitn(3, ' ');
     let quantity = value.next()?.parse().ok().filter(|&quantity| quantity > 0)?;
-    let added_at = value.next()?.parse().ok().filter(|&micros| micros < 1 << 53)?;
+    let added_at = parse_time(value.next()?)?;
     let metadata = Metadata::stored(value.next().map(str::to_owned)).ok()?;
-    Some(Line::new(LineName { product_id, attributes }, quantity, Timestamp::from_micros(added_at), metadata))
+    Some(Line::new(LineName { product_id, attributes }, quantity, added_at, metadata).under(parent))
+}
+
+fn parse_time(micros: &str) -> Option<Timestamp> {
+    micros.parse().ok().filter(|&micros| micros < 1 << 53).map(Timestamp::from_micros)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cart::examples::random_history;
+    use crate::cart::examples::{add, cart, changed, random_history};
 
     fn cached(cart: &Cart) -> CachedCart {
         CachedCart::in_generation(cart.clone(), Generation::new("0123456789ab", 1))
@@ -272,5 +303,13 @@ mod tests {
             let error = read(&format!("head\ng:1:0:9\n{fields}")).unwrap_err().to_string();
             assert!(error.contains(part) && !error.contains("secret"), "{error}");
         }
+    }
+
+    #[test]
+    fn a_click_does_not_write_the_lists_again() {
+        let before = cart("a=1 a/wrap=2 saved:b=1");
+        assert_eq!(HashEdit::creating(&cached(&before)).set[2..7], [":a", "1 1", "+1:wrap", "2 2", "lists"]);
+        let click = HashEdit::from_cart(&before, &cached(&changed(&before, [add("a", 1)]).unwrap()));
+        assert_eq!(click.set[2..], [":a", "2 1"]);
     }
 }

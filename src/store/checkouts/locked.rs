@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::read::select_rows as select_checkouts;
+use super::read::{count_holds_after_merge, select_rows as select_checkouts};
 use super::write::CheckoutChange;
 use crate::cart::{Cart, Checkout, CheckoutId, Hold, KeyedRequest, Timestamp, UserId};
 use crate::store::results::Results;
@@ -31,8 +31,16 @@ pub struct Opening {
 }
 
 impl Store {
-    pub async fn lock_cart(&self, user: &UserId) -> Result<(LockedCart, ()), StoreError> {
-        Ok((self.lock_cart_and_read(user, Vec::new()).await?.0, ()))
+    /// Finds what [`Store::holds_after_merge`] does.
+    pub async fn lock_for_adopting(
+        &self,
+        user: &UserId,
+        guest: &UserId,
+        now: Timestamp,
+    ) -> Result<(LockedCart, usize), StoreError> {
+        let (locked, mut results) =
+            self.lock_cart_and_read(user, vec![count_holds_after_merge(user, guest, now)]).await?;
+        Ok((locked, results.next_row()?.unwrap_or_default()))
     }
 
     pub async fn lock_for_opening(
@@ -100,7 +108,7 @@ impl Store {
         let mut results = session.begin(statements).await?;
         let mut carts = results.next_stored_rows(RowState::Locked)?;
         results.add_tombstones(&[user], &mut carts)?;
-        let found = Found { carts, lines: results.next_lines()? };
+        let found = Found::new(carts, results.next_lines()?);
         Ok((LockedCart { session, user: user.clone(), found }, results))
     }
 }
@@ -112,7 +120,13 @@ impl LockedCart {
     }
 
     /// Stores the cart and the changes together, if the fence is at this revision.
-    pub async fn commit(self, cart: Unsaved<'_>, changes: &[CheckoutChange], revision: u64) -> Result<(), StoreError> {
+    pub async fn commit(
+        mut self,
+        cart: Unsaved<'_>,
+        changes: &[CheckoutChange],
+        revision: u64,
+    ) -> Result<(), StoreError> {
+        self.session.read_changed_lists(&[cart], &mut self.found).await?;
         let plan = SavePlan::compare(&[cart], &self.found);
         plan.verdicts[0].clone()?;
         let statements = changes.iter().flat_map(|change| change.statements(&self.user)).collect();

@@ -41,6 +41,17 @@ pub fn select_rows(from: &str) -> Statement {
     sql::query("read_checkouts", select)
 }
 
+pub fn count_holds_after_merge(user: &UserId, guest: &UserId, now: Timestamp) -> Statement {
+    let select = format!(
+        "SELECT IF(SUM(owner = {}) > 0, COUNT(*), 0) FROM cartback_checkouts FORCE INDEX (by_owner) \
+         WHERE owner IN ({}) AND status = 'open' AND held_until > {}",
+        Literal(guest),
+        sql::list([user, guest]),
+        Literal(now),
+    );
+    sql::query("count_holds", select)
+}
+
 impl Store {
     /// With `user`, only a checkout that the user opened, or that was merged into the user's cart.
     pub async fn checkout(&self, user: Option<&UserId>, id: &CheckoutId) -> Result<Option<Checkout>, Unavailable> {
@@ -83,6 +94,11 @@ impl Store {
         let select =
             format!("SELECT 1 FROM cartback_checkouts FORCE INDEX (by_owner) WHERE owner = {} LIMIT 1", Literal(user));
         Ok(self.read(vec![sql::query("owns_checkouts", select)]).await?.next_row::<u8>()?.is_some())
+    }
+
+    /// How many holds the user would have with the guest's. 0 if the guest brings none.
+    pub async fn holds_after_merge(&self, user: &UserId, guest: &UserId, now: Timestamp) -> Result<usize, Unavailable> {
+        Ok(self.read(vec![count_holds_after_merge(user, guest, now)]).await?.next_row()?.unwrap_or_default())
     }
 
     /// How many decisions about the cart's checkouts their rows show.

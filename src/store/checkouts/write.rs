@@ -78,7 +78,7 @@ fn insert(checkout: &Checkout, request_digest: &str) -> Vec<Statement> {
         checkout.lines.iter().map(Line::text_bytes).sum::<usize>(),
     );
     let insert_lines = format!("INSERT INTO cartback_checkout_items (checkout_id, {}) VALUES", lines::COLUMNS);
-    let lines = checkout.lines.iter().map(|line| lines::values(&checkout.checkout_id, line));
+    let lines = checkout.lines.iter().map(|line| lines::values(Literal(&checkout.checkout_id), line));
     let mut statements = vec![sql::change("open_checkout", row)];
     statements.extend(sql::multi_row("insert_checkout_lines", &insert_lines, ",", "", lines));
     statements

@@ -5,12 +5,12 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
-use super::cart::{Cart, Line};
+use super::contents::{Contents, LISTS};
 
-/// Makes bodies for `cart`, with quantities of up to `most`.
+/// Makes bodies for `contents`, with quantities of up to `most`.
 pub struct Bodies<'a> {
     pub random: &'a mut StdRng,
-    pub cart: &'a Cart,
+    pub contents: &'a Contents,
     pub most: u64,
 }
 
@@ -32,6 +32,14 @@ impl Bodies<'_> {
             item["quantity"] = self.random.random_range(0..=self.most).into();
             self.maybe_replace_metadata(item);
         }
+        if !names.is_empty() && self.random.random_bool(0.5) {
+            // This id is no line's, and only links the two items.
+            names[0]["line_id"] = "l1".into();
+            let mut add_on = self.name();
+            add_on["parent_line_id"] = "l1".into();
+            add_on["quantity"] = self.random.random_range(0..3).into();
+            names.push(add_on);
+        }
         let mut body = json!({"items": names});
         self.maybe_replace_metadata(&mut body);
         body
@@ -52,17 +60,23 @@ impl Bodies<'_> {
     }
 
     fn change(&mut self) -> Value {
-        let by_id = self.random.random_bool(0.4);
-        let op = *["set", "set", "add", "add", "subtract", "remove"].choose(self.random).unwrap();
-        if by_id && self.random.random_bool(0.6) {
+        let by_id = self.random.random_bool(0.5);
+        let op = *["set", "set", "add", "add", "subtract", "remove", "move", "move"].choose(self.random).unwrap();
+        if by_id && self.random.random_bool(0.35) {
             return self.edit();
         }
-        let mut change = if by_id { self.id() } else { self.name() };
+        let mut change = if by_id { self.id() } else { self.name_and_home() };
         change["op"] = op.into();
+        if op == "move" {
+            change["to"] = json!([None, Some(LISTS[0]), Some(LISTS[1]), None].choose(self.random));
+        }
+        if op == "add" && self.random.random_bool(0.4) {
+            change["add_ons"] = (0..self.random.random_range(1..=2)).map(|_| self.name()).collect();
+        }
         if op != "remove" {
             change["quantity"] = self.random.random_range(u64::from(op != "set")..=self.most).into();
         }
-        if op == "set" || op == "add" {
+        if op != "subtract" && op != "remove" {
             self.maybe_add_options(&mut change);
         }
         change
@@ -82,9 +96,15 @@ impl Bodies<'_> {
     }
 
     fn chosen_line(&mut self) -> Value {
-        let by_name = |line: &Line| json!({"product_id": line.product_id, "attributes": line.attributes});
-        let mut item = match self.cart.lines.choose(self.random) {
-            Some(line) if self.random.random_bool(0.5) => by_name(line),
+        let lines = self.contents.cart().lines;
+        let mut item = match lines.choose(self.random) {
+            Some(line) if self.random.random_bool(0.7) => {
+                let mut name = json!({"product_id": line.product_id, "attributes": line.attributes});
+                if let Some(parent) = line.parent {
+                    name["parent_line_id"] = json!(lines[parent].line_id);
+                }
+                name
+            }
             _ => self.id(),
         };
         if self.random.random_bool(0.4) {
@@ -101,9 +121,20 @@ impl Bodies<'_> {
         name
     }
 
+    fn name_and_home(&mut self) -> Value {
+        let mut name = self.name();
+        if self.random.random_bool(0.2) {
+            name["list"] = json!(LISTS.choose(self.random));
+        }
+        if !self.contents.entries.is_empty() && self.random.random_bool(0.2) {
+            name["parent_line_id"] = self.id()["line_id"].take();
+        }
+        name
+    }
+
     /// Now and then, one that the cart does not have.
     fn id(&mut self) -> Value {
-        let id = self.cart.lines.choose(self.random).and_then(|line| line.line_id.as_deref());
+        let id = self.contents.entries.choose(self.random).and_then(|entry| entry.line.line_id.as_deref());
         json!({"line_id": id.filter(|_| self.random.random_bool(0.95)).unwrap_or("gone")})
     }
 
@@ -113,6 +144,9 @@ impl Bodies<'_> {
         }
         if self.random.random_bool(0.15) {
             change["max_quantity"] = self.random.random_range(1..=self.most).into();
+        }
+        if self.random.random_bool(0.15) {
+            change["max_product_quantity"] = self.random.random_range(1..=2 * self.most).into();
         }
     }
 
@@ -124,7 +158,7 @@ impl Bodies<'_> {
         }
     }
 
-    fn metadata_patch(&mut self) -> Value {
+    pub fn metadata_patch(&mut self) -> Value {
         let values = [json!(null), json!(1999), json!("é\"\\"), json!({"gift": [true]})];
         let key = *["price", "note", "coupon"].choose(self.random).unwrap();
         json!({key: values.choose(self.random)})

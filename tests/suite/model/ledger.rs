@@ -49,9 +49,10 @@ impl Ledger {
 
     /// The ids of the checkouts that hold any of these lines.
     pub fn holders(&self, owner: &str, lines: &[Line]) -> Vec<&str> {
-        let is_wanted = |held: &Line| lines.iter().any(|line| line.is_twin_of(held));
+        let names: Vec<_> = lines.iter().map(|line| line.full_name(lines)).collect();
+        let has_one = |hold: &&Checkout| hold.lines.iter().any(|held| names.contains(&held.full_name(&hold.lines)));
         let holds = self.0.iter().filter(|checkout| checkout.owner == owner && checkout.holds());
-        holds.filter(|hold| hold.lines.iter().any(is_wanted)).map(|hold| hold.id.as_str()).collect()
+        holds.filter(has_one).map(|hold| hold.id.as_str()).collect()
     }
 
     /// Takes or renews the hold that the checkout's body asks for, if it asks for one.

@@ -3,6 +3,8 @@
 
 pub mod bodies;
 pub mod cart;
+mod changes;
+pub mod contents;
 mod ledger;
 mod paying;
 mod run;
@@ -16,7 +18,7 @@ use crate::support::Shop;
 const STEPS: usize = 900;
 
 under_every_ack! {
-    async fn the_service_behaves_like_the_model(shop, "--max-lines=4", "--max-quantity=9", "--flush-interval=100ms") {
+    async fn the_service_behaves_like_the_model(shop, "--max-lines=8", "--max-quantity=9", "--flush-interval=100ms") {
         let mut run = Run::new(&shop).await;
         for _ in 0..STEPS {
             let user = run.pick(&USERS);
@@ -26,7 +28,8 @@ under_every_ack! {
                 6..12 => shop.redis.expire(user).await,
                 12..18 => run.read(user).await,
                 18..52 => run.write(user).await,
-                52..60 => run.merge(user).await,
+                52..54 => run.empty(user).await,
+                54..60 => run.merge(user).await,
                 60..80 => run.check_out(user).await,
                 80..90 => run.complete().await,
                 90..93 => run.cancel().await,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cart::{Cart, Line, object};
 use super::ledger::Checkout;
-use super::run::Run;
+use super::run::{Run, USERS};
 use crate::support::Reply;
 
 /// Older checkouts are left alone, so that most steps meet one that is open or was just closed.
@@ -33,9 +33,9 @@ impl Run<'_> {
             self.ledger.take_hold(place);
             return check(&reply, &self.ledger.0[place]);
         }
-        let lines = match shopper.cart.chosen(&body) {
+        let lines = match shopper.contents.chosen(&body) {
             Ok(lines) => lines,
-            Err(refusal) => return assert_eq!(reply.state(), refusal, "{body} on {:?}", shopper.cart),
+            Err(refusal) => return assert_eq!(reply.state(), refusal, "{body} on {:?}", shopper.contents),
         };
         let holders = self.ledger.holders(user, &lines);
         if !holders.is_empty() {
@@ -55,7 +55,7 @@ impl Run<'_> {
             owner: user,
             users: BTreeSet::from([user]),
             cart_version: shopper.version,
-            cart_metadata: shopper.cart.metadata.clone(),
+            cart_metadata: shopper.contents.metadata.clone(),
             body,
             lines,
             state: "open".into(),
@@ -69,13 +69,16 @@ impl Run<'_> {
         let Some(place) = self.pick_checkout() else { return };
         let order = self.pick(&["order", "order", "another order"]);
         let paid = self.random.random_bool(0.4);
+        let patches = self.random.random_bool(0.3);
+        let cart_metadata = if patches { self.bodies(USERS[0]).metadata_patch() } else { Value::Null };
+        let body = json!({"order_id": order, "paid": paid, "cart_metadata": cart_metadata});
         let checkout = &self.ledger.0[place];
         let route = match self.random.random_bool(0.5) {
             true => format!("POST /v1/checkouts/{}/complete", checkout.id),
             false => format!("POST /v1/carts/{}/checkouts/{}/complete", checkout.user, checkout.id),
         };
 
-        let reply = self.shop.send_text(&route, json!({"order_id": order, "paid": paid}).to_string()).await;
+        let reply = self.shop.send_text(&route, body.to_string()).await;
 
         let placed = match self.ledger.complete(place, order, paid) {
             Ok(placed) => placed,
@@ -84,7 +87,8 @@ impl Run<'_> {
         let checkout = &self.ledger.0[place];
         check(&reply, checkout);
         let owner = checkout.owner;
-        let left = self.shoppers[owner].cart.after_order(if placed { &checkout.lines } else { &[] });
+        let before = &self.shoppers[owner].contents;
+        let left = if placed { before.after_order(&checkout.lines, &cart_metadata) } else { before.clone() };
         self.expect(owner, left, &route).await;
     }
 
@@ -138,7 +142,8 @@ fn check(reply: &Reply, checkout: &Checkout) {
     assert_eq!(shown["cart_version"], checkout.cart_version, "{shown}");
     assert_eq!(shown["order_id"].as_str(), checkout.order, "{shown}");
     assert_eq!(object(&shown["cart_metadata"]), checkout.cart_metadata, "{shown}");
-    let snapshot = Cart { metadata: object(&checkout.body["metadata"]), lines: checkout.lines.clone() };
+    let snapshot =
+        Cart { metadata: object(&checkout.body["metadata"]), lines: checkout.lines.clone(), ..Cart::default() };
     assert_eq!(Cart::shown_in(reply), Ok(snapshot));
     if checkout.holds() {
         assert!(reply.held_until() > std::time::SystemTime::now(), "{shown}");

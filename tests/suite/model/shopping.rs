@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::cart::Cart;
+use super::contents::{Contents, LISTS};
 use super::run::{LIMITS, Run, Shopper, USERS};
 
 impl Run<'_> {
@@ -28,11 +28,11 @@ impl Run<'_> {
             let shopper = self.shopper(user);
             let seen = key.and_then(|key| shopper.keys.get(&key));
             let expected = match seen {
-                Some(seen) if *seen == body => Ok(shopper.cart.clone()),
+                Some(seen) if *seen == body => Ok(shopper.contents.clone()),
                 Some(_) => Err("422 idempotency_key_reused"),
                 None if version.is_some_and(|version| version != shopper.version) => Err("412 version_mismatch"),
-                None if replaces => shopper.cart.replaced(&body, LIMITS),
-                None => shopper.cart.patched(&body, LIMITS),
+                None if replaces => shopper.contents.replaced(&body, LIMITS),
+                None => shopper.contents.patched(&body, LIMITS),
             };
             let reply = api.on_cart(method, user, "", body.clone()).await;
             assert_eq!(reply.replayed(), seen == Some(&body), "{request}");
@@ -41,6 +41,18 @@ impl Run<'_> {
             }
             shopper.check(&reply, expected, &request);
         }
+        self.read_lists(user).await;
+    }
+
+    /// The cart, or a list.
+    pub async fn empty(&mut self, user: &str) {
+        let list = self.pick(&[None, Some(LISTS[0]), Some(LISTS[1])]);
+        let reply = match list {
+            Some(list) => self.shop.empty_list(user, list).await,
+            None => self.shop.empty(user).await,
+        };
+        let shopper = self.shopper(user);
+        shopper.check(&reply, Ok(shopper.contents.emptied(list)), &format!("emptying {list:?}"));
     }
 
     pub async fn merge(&mut self, user: &'static str) {
@@ -49,7 +61,7 @@ impl Run<'_> {
         let request = format!("merge {guest} into {user} by {strategy}");
         let expected = match guest == user {
             true => Err("422 invalid_request"),
-            false => self.shoppers[user].cart.merged(&self.shoppers[guest].cart, strategy, LIMITS),
+            false => self.shoppers[user].contents.merged(&self.shoppers[guest].contents, strategy, LIMITS),
         };
 
         let reply = self.shop.merge(user, guest, strategy).await;
@@ -57,7 +69,8 @@ impl Run<'_> {
         self.shopper(user).check(&reply, expected, &request);
         if reply.succeeded() {
             self.ledger.merge(user, guest);
-            self.expect(guest, Cart::default(), &request).await;
+            self.read_lists(user).await;
+            self.expect(guest, Contents::default(), &request).await;
         }
     }
 

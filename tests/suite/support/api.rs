@@ -119,6 +119,23 @@ impl Api {
         self.on_cart("DELETE", user, &format!("/lines/{line_id}"), Value::Null).await
     }
 
+    /// `None` is the cart.
+    pub async fn move_line(&self, user: &str, line_id: &str, to: Option<&str>) -> Reply {
+        self.move_with(user, line_id, json!({"to": to})).await
+    }
+
+    pub async fn move_with(&self, user: &str, line_id: &str, body: Value) -> Reply {
+        self.on_cart("POST", user, &format!("/lines/{line_id}/move"), body).await
+    }
+
+    pub async fn list(&self, user: &str, list: &str) -> Reply {
+        self.on_cart("GET", user, &format!("/lists/{}", encode(list)), Value::Null).await
+    }
+
+    pub async fn empty_list(&self, user: &str, list: &str) -> Reply {
+        self.on_cart("DELETE", user, &format!("/lists/{}", encode(list)), Value::Null).await
+    }
+
     pub async fn set_metadata(&self, user: &str, metadata: Value) -> Reply {
         self.on_cart("PATCH", user, "", json!({"metadata": metadata})).await
     }
@@ -217,13 +234,19 @@ impl Reply {
         id.unwrap_or_else(|| panic!("{} {}", self.status, self.body)).to_owned()
     }
 
-    /// Each line's product id, with its attributes if any, and its quantity.
+    /// Each line's product id, with its attributes if any, and its quantity. An add-on is as in `teapot/wrap`.
     #[track_caller]
     pub fn pairs(&self) -> Vec<(String, u64)> {
         let items = self.body["items"].as_array().unwrap_or_else(|| panic!("{} {}", self.status, self.body));
-        let pair = |item: &Value| {
+        let name = |item: &Value| {
             let attributes = item.get("attributes").map(Value::to_string).unwrap_or_default();
-            (format!("{}{attributes}", item["product_id"].as_str().unwrap()), item["quantity"].as_u64().unwrap())
+            format!("{}{attributes}", item["product_id"].as_str().unwrap())
+        };
+        let parent =
+            |id: &Value| name(items.iter().find(|item| item["line_id"] == *id).expect("a parent is shown")) + "/";
+        let pair = |item: &Value| {
+            let parent = item.get("parent_line_id").map(parent).unwrap_or_default();
+            (parent + &name(item), item["quantity"].as_u64().unwrap())
         };
         items.iter().map(pair).collect()
     }

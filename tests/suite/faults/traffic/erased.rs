@@ -23,7 +23,8 @@ impl Traffic {
     async fn visit(&self, user: &str) -> Option<String> {
         let guest = &format!("guest-of-{user}");
         let engraving = json!({"op": "add", "product_id": "mug", "attributes": {"engraving": SECRET}});
-        let body = json!({"changes": [engraving], "metadata": {"note": SECRET}});
+        let wish = json!({"op": "add", "product_id": "ring", "list": SECRET, "add_ons": [{"product_id": SECRET}]});
+        let body = json!({"changes": [engraving, wish], "metadata": {"note": SECRET}});
         let hold = json!({"hold_for": "1h", "metadata": {"address": SECRET}});
 
         let mut version = self.step(async |api| api.add(guest, "tea", 1).await).await?.version();

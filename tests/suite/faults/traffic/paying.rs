@@ -48,7 +48,7 @@ impl Shopper<'_> {
 
     /// One unit is held while the other lines are bought, and the cart is changed.
     async fn pay_slowly(&mut self) -> Option<()> {
-        let mut items: Vec<_> = self.cart.lines.iter().map(by_name).collect();
+        let mut items = self.items();
         let mut slow = items.remove(0);
         slow["quantity"] = 1.into();
         let held = self.open(json!({"items": [slow], "hold_for": "1h"})).await?;
@@ -62,7 +62,7 @@ impl Shopper<'_> {
     }
 
     async fn cancel_and_perhaps_pay(&mut self) -> Option<()> {
-        let payment = self.open(json!({"items": [by_name(&self.cart.lines[0])], "hold_for": "1h"})).await?;
+        let payment = self.open(json!({"items": [self.items()[0]], "hold_for": "1h"})).await?;
         let cancelled = self.traffic.insist(async |api| api.cancel(&payment.id).await).await;
         self.traffic.expect(&cancelled, &["cancelled"], "an open checkout can be cancelled");
         match self.random.random_bool(0.5) {
@@ -75,17 +75,17 @@ impl Shopper<'_> {
     async fn pay_after_the_hold(&mut self) -> Option<()> {
         let lapsed = self.open(json!({"hold_for": "1s"})).await?;
         lapsed.opened.wait_for_lapse().await;
-        let rival = self.open(json!({"items": [by_name(&self.cart.lines[0])]})).await?;
+        let rival = self.open(json!({"items": [self.items()[0]]})).await?;
         self.complete(&rival, false, "completed", "a lapsed hold keeps nothing").await;
         self.complete(&lapsed, true, "completed late", "a paid checkout completes").await;
         Some(())
     }
 
     async fn open(&mut self, body: Value) -> Option<Payment> {
-        let lines = self.cart.chosen(&body).unwrap();
+        let lines = self.contents.chosen(&body).unwrap();
         let began = Instant::now();
         let opened = self.traffic.insist_once(async |api| api.check_out_with(&self.user, body.clone()).await).await;
-        let snapshot = Cart { metadata: object(&body["metadata"]), lines: lines.clone() };
+        let snapshot = Cart { metadata: object(&body["metadata"]), lines: lines.clone(), ..Cart::default() };
         self.traffic.history.borrow_mut().saw_cart(&self.user, began, &opened, &snapshot, true);
         self.traffic.expect(&opened, &["open"], "a new checkout is open");
         let id = checkout_in(&opened).filter(|_| opened.succeeded())?;
@@ -101,11 +101,13 @@ impl Shopper<'_> {
         self.traffic.expect(&reply, &[state], promise);
         if reply.succeeded() {
             self.traffic.history.borrow_mut().ordered(&reply);
-            self.cart = self.cart.after_order(&payment.lines);
+            self.contents = self.contents.after_order(&payment.lines, &Value::Null);
         }
     }
-}
 
-fn by_name(line: &Line) -> Value {
-    json!({"product_id": line.product_id, "attributes": line.attributes})
+    /// Names the lines in the cart, which bring their add-ons along.
+    fn items(&self) -> Vec<Value> {
+        let lines = self.contents.cart().lines.into_iter().filter(|line| line.parent.is_none());
+        lines.map(|line| json!({"product_id": line.product_id, "attributes": line.attributes})).collect()
+    }
 }

@@ -22,12 +22,14 @@ impl Traffic {
             }
             let family = *FAMILY_CARTS.choose(&mut random).unwrap();
             let unit = format!("unit{seed}-{turn}");
-            match random.random_range(0..20) {
+            match random.random_range(0..22) {
                 0..9 => self.add_tea(family).await,
                 9..15 => self.count_tea(family).await,
                 15..17 => self.race_to_pay(&unit, json!({"hold_for": "1h"})).await,
                 17 => self.race_to_pay(&unit, json!({"items": [{"product_id": unit}], "hold_for": "1h"})).await,
                 18 => self.race_to_pay(&unit, Value::Null).await,
+                19 => self.buy_from_a_list(&unit).await,
+                20 => self.bring_a_list(&format!("saver{seed}"), &unit).await,
                 _ => self.bring_a_hold(&format!("passer{seed}"), &unit).await,
             }
             // A cart remembers 100 keys, so a retry has to come before 100 other writes do.
@@ -67,6 +69,31 @@ impl Traffic {
         let merged = self.insist_once(async |api| api.merge(STALL, guest, "sum").await).await;
         self.history.borrow_mut().saw_success(&merged, "a merge carries holds");
         self.end_hold(&opened).await;
+    }
+
+    /// Moves a unit from the stall's list into its cart, where others may buy it first.
+    async fn buy_from_a_list(&self, unit: &str) {
+        self.save_unit(STALL, unit).await;
+        self.take_unit_from_list(unit).await;
+    }
+
+    async fn bring_a_list(&self, guest: &str, unit: &str) {
+        self.save_unit(guest, unit).await;
+        let merged = self.insist_once(async |api| api.merge(STALL, guest, "sum").await).await;
+        self.history.borrow_mut().saw_success(&merged, "a merge carries lists");
+        self.take_unit_from_list(unit).await;
+    }
+
+    async fn save_unit(&self, user: &str, unit: &str) {
+        let item = json!({"product_id": unit, "list": "saved"});
+        let reply = self.insist_once(async |api| api.add_item(user, item.clone()).await).await;
+        self.history.borrow_mut().added_unit(unit, &reply);
+    }
+
+    async fn take_unit_from_list(&self, unit: &str) {
+        let changes = json!([{"op": "move", "product_id": unit, "list": "saved", "to": null}]);
+        let moved = self.insist_once(async |api| api.patch(STALL, changes.clone()).await).await;
+        self.history.borrow_mut().saw_success(&moved, "a saved unit stays saved until it is moved");
     }
 
     async fn add_unit(&self, user: &str, unit: &str) {

@@ -1,33 +1,43 @@
-//! The rows of lines, which carts and checkouts share.
+//! The rows of lines, which carts, lists and checkouts share.
+
+mod edit;
+pub mod listed;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
+pub use self::edit::{TableEdit, delete_from};
 use super::results::{Columns, Results};
 use super::sql::{self, Literal, Nullable, Statement};
-use crate::cart::{Attributes, Line, LineName, Metadata, ProductId, Timestamp, UserId};
+use crate::cart::{Attributes, Line, LineId, LineName, Metadata, ProductId, Timestamp, UserId};
 use crate::outage::Unavailable;
 
 /// What follows the id of the line's cart or checkout.
-pub const COLUMNS: &str = "added_at, product_id, attributes, quantity, metadata";
+pub const COLUMNS: &str = "added_at, product_id, attributes, quantity, metadata, parent_added_at";
 
 /// By the id of their cart or checkout. `None` if any of its lines is damaged.
 pub type LinesById = HashMap<String, Option<Vec<Line>>>;
 
-pub fn values(parent: &impl AsRef<str>, line: &Line) -> String {
+/// `leading` is the values before [`COLUMNS`].
+pub fn values(leading: impl Display, line: &Line) -> String {
     format!(
-        "({},{},{},{},{},{})",
-        Literal(parent),
+        "({leading},{},{},{},{},{},{})",
         Literal(line.added_at),
         Literal(&line.product_id),
         Nullable(line.attributes.as_ref().map(Attributes::as_json)),
         line.quantity,
         Nullable(line.metadata.as_json()),
+        Nullable(line.parent_id().map(LineId::added_at)),
     )
 }
 
 /// `COLUMNS` as [`parse`] takes them, with this expression for the metadata.
 pub fn selected_columns(metadata: &str) -> String {
-    format!("{}, product_id, attributes, quantity, {metadata}", sql::micros("added_at"))
+    format!(
+        "{}, product_id, attributes, quantity, {metadata}, {}",
+        sql::micros("added_at"),
+        sql::micros("parent_added_at")
+    )
 }
 
 pub fn of_carts(users: &[&UserId]) -> Statement {
@@ -49,7 +59,9 @@ pub fn parse(mut row: Columns) -> Option<Line> {
     let attributes = row.take::<Option<String>>()?.map(Attributes::stored).transpose().ok()?;
     let quantity = row.take().filter(|&quantity| quantity > 0)?;
     let metadata = Metadata::stored(row.take()?).ok()?;
-    Some(Line::new(LineName { product_id, attributes }, quantity, added_at, metadata))
+    let parent = row.take::<Option<u64>>()?.map(Timestamp::from_micros);
+    let line = Line::new(LineName { product_id, attributes }, quantity, added_at, metadata);
+    parent.is_none_or(|parent| parent < added_at).then(|| line.under(parent.map(LineId::of)))
 }
 
 impl Results {
