@@ -1,17 +1,20 @@
 //! Lets requests that are already waiting share one round trip.
 //!
-//! There is no timer: a lone request leaves at once, and a batch is whatever queued up while the one before it was
+//! Unless it is paced, a lone request leaves at once, and a batch is whatever queued up while the one before it was
 //! in flight. Each server has a lane of its own, so a slow one holds up only its own requests.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
 
 use crate::fence::SHARDS;
 use crate::outage::Unavailable;
+use crate::pace::{Pace, Wait};
 
 const QUEUE_LIMIT: usize = 4096;
 const BATCH_LIMIT: usize = 256;
@@ -52,10 +55,21 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
     where
         Unanswered: Future<Output = Vec<Job<Request, Reply>>> + Send + 'static,
     {
+        Self::paced(Duration::ZERO, run)
+    }
+
+    /// A request waits up to `interval` for others to join its batch.
+    pub fn paced<Unanswered>(
+        interval: Duration,
+        run: impl Fn(Vec<Job<Request, Reply>>) -> Unanswered + Clone + Send + Sync + 'static,
+    ) -> Arc<Self>
+    where
+        Unanswered: Future<Output = Vec<Job<Request, Reply>>> + Send + 'static,
+    {
         let runtime = Handle::current();
         let open_lane = move || {
             let (queue, jobs) = mpsc::channel(QUEUE_LIMIT);
-            runtime.spawn(serve_lane(jobs, run.clone()));
+            runtime.spawn(serve_lane(jobs, interval, run.clone()));
             queue
         };
         Arc::new(Self { queues: std::array::from_fn(|_| OnceLock::new()), open_lane: Box::new(open_lane) })
@@ -71,18 +85,33 @@ impl<Request: Send + 'static, Reply: Send + 'static> Batcher<Request, Reply> {
 
 async fn serve_lane<Request, Reply, Unanswered: Future<Output = Vec<Job<Request, Reply>>>>(
     mut queue: mpsc::Receiver<Job<Request, Reply>>,
+    interval: Duration,
     run: impl Fn(Vec<Job<Request, Reply>>) -> Unanswered,
 ) {
+    let mut pace = (!interval.is_zero()).then(|| Pace::new(interval, Instant::now()));
+    let mut overlapped = false;
     let mut batch = Vec::new();
     while !batch.is_empty() || queue.recv_many(&mut batch, BATCH_LIMIT).await > 0 {
         let room = BATCH_LIMIT.saturating_sub(batch.len());
         batch.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+        if let Some(pace) = &mut pace {
+            gather(&mut queue, &mut batch, pace.wait(overlapped, Instant::now())).await;
+            pace.start(batch.len(), Instant::now());
+        }
         batch.retain(|job| !job.caller.is_closed());
         if !batch.is_empty() {
             // A panic costs its batch a 503, and not the whole lane.
             batch = AssertUnwindSafe(run(batch)).catch_unwind().await.unwrap_or_default();
         }
+        overlapped = !queue.is_empty();
     }
+}
+
+async fn gather<T>(queue: &mut mpsc::Receiver<T>, batch: &mut Vec<T>, Wait { enough, deadline }: Wait) {
+    let fill = async {
+        while batch.len() < enough.min(BATCH_LIMIT) && queue.recv_many(batch, BATCH_LIMIT - batch.len()).await > 0 {}
+    };
+    let _ = timeout_at(deadline, fill).await;
 }
 
 #[cfg(test)]

@@ -70,6 +70,10 @@ impl Generation {
         Some(Self { number, name })
     }
 
+    pub fn began_under(&self, replication_id: &str) -> bool {
+        replication_id.starts_with(&self.name[..REPLICATION_ID_CHARS])
+    }
+
     pub fn as_str(&self) -> &str {
         &self.name
     }
@@ -99,6 +103,11 @@ impl Fence {
     /// Whether what Redis showed of this user in that generation still counts.
     pub fn names(&self, user: &UserId, generation: &Generation) -> bool {
         self.generation(Shard::of(user)) == generation
+    }
+
+    /// Says which database this is, and lets nothing be served.
+    pub fn without_generations(&self) -> Self {
+        Self { generations: [Generation::none(); SHARDS], ..self.clone() }
     }
 
     /// Names no generation, so nothing is served under it.

@@ -16,6 +16,7 @@ mod fence;
 mod flush;
 mod metrics;
 mod outage;
+mod pace;
 mod retry;
 mod runs;
 mod service;

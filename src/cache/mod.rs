@@ -1,14 +1,16 @@
-//! All of Redis, in four rooms. `docs/architecture.md` defines the words: head, lease, mark, seal and the others.
+//! All of Redis, in five rooms. `docs/architecture.md` defines the words: head, lease, mark, seal and the others.
 //!
 //! | Room | Job |
 //! |---|---|
 //! | `topology` | Which servers there are, connections to them, and their health |
 //! | `layout` | Key names, and a cart's hash and head as parsed types |
 //! | `scripts` | The steps that must be atomic, each in Lua behind one typed function |
+//! | `replicas` | Waiting until the replicas have a write |
 //! | `carts` | Reading and writing carts, in batches, from this instance's local carts |
 
 mod carts;
 mod layout;
+mod replicas;
 mod scripts;
 mod topology;
 
@@ -25,6 +27,7 @@ pub use self::topology::RedisUrl;
 
 use self::carts::{LocalCarts, Round};
 use self::layout::{KeyNames, LAYOUT};
+use self::replicas::{Lagging, Replicas};
 use self::topology::{Primaries, Servers};
 use crate::batcher::{Batcher, Lane};
 use crate::cart::{Limits, UserId};
@@ -37,6 +40,8 @@ pub struct CacheSettings {
     /// How long a clean, idle cart stays in Redis.
     pub ttl: Duration,
     pub limits: Limits,
+    /// How many replicas have to confirm a write.
+    pub replicas: u32,
     /// The memory for this instance's local carts.
     pub local_bytes: u64,
 }
@@ -45,6 +50,7 @@ pub struct CacheSettings {
 pub struct Cache {
     pub scripts: Arc<Scripts>,
     pub fence: KnownFence,
+    pub replicas: Replicas,
     settings: Arc<CacheSettings>,
     local: Arc<LocalCarts>,
     rounds: Arc<Batcher<Request, Result<Answer, Obstacle>>>,
@@ -62,19 +68,27 @@ impl Cache {
             "Redis holds carts in layout {layout}, and this release knows only layouts up to {LAYOUT}: upgrade cartback"
         );
         let local = Arc::new(LocalCarts::new(settings.local_bytes));
-        Ok(Self::new(scripts, KnownFence::unknown(), Arc::new(settings), local))
+        Ok(Self::new(scripts, KnownFence::unknown(), Arc::new(settings), local, Lagging::default()))
     }
 
     /// The same cache, with its own connections and lanes on the calling thread's runtime.
     pub fn for_this_thread(&self) -> Self {
         let scripts = Scripts::new(Servers::new(self.primaries().clone()), self.scripts.keys.clone());
-        Self::new(scripts, self.fence.clone(), self.settings.clone(), self.local.clone())
+        Self::new(scripts, self.fence.clone(), self.settings.clone(), self.local.clone(), self.replicas.lagging.clone())
     }
 
-    fn new(scripts: Scripts, fence: KnownFence, settings: Arc<CacheSettings>, local: Arc<LocalCarts>) -> Self {
+    fn new(
+        scripts: Scripts,
+        fence: KnownFence,
+        settings: Arc<CacheSettings>,
+        local: Arc<LocalCarts>,
+        lagging: Lagging,
+    ) -> Self {
+        let servers = Servers::new(scripts.servers.primaries.clone());
+        let replicas = Replicas::new(settings.replicas, servers, scripts.keys.clone(), lagging);
         let scripts = Arc::new(scripts);
         let rounds = Round::batcher(scripts.clone(), fence.clone(), settings.clone(), local.clone());
-        Self { scripts, fence, settings, local, rounds }
+        Self { scripts, fence, replicas, settings, local, rounds }
     }
 
     pub fn limits(&self) -> Limits {
@@ -117,7 +131,7 @@ impl Cache {
 
     /// Every reason why Redis could lose a write that it has answered.
     pub async fn risks(&self) -> Result<Vec<&'static str>, Unavailable> {
-        self.scripts.servers.risks().await
+        self.scripts.servers.risks(self.replicas.count).await
     }
 
     /// The user of every cart on these shards' primaries, a page at a time, some perhaps twice.

@@ -1,5 +1,6 @@
 //! The command line: settings, and a file per command.
 
+mod acks;
 mod dev;
 mod flush;
 mod import;

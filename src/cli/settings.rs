@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::{Args, value_parser};
 
+use super::acks::AckSettings;
 use super::logins::Login;
 use crate::cache::{Cache, CacheSettings, RedisUrl};
 use crate::cart::Limits;
-use crate::service::{Ack, Carts, Status};
+use crate::service::{Carts, Status};
 use crate::store::MySqlUrl;
 
 #[derive(Args)]
@@ -46,9 +47,8 @@ pub struct MySql {
 #[derive(Args)]
 #[command(next_help_heading = "Carts")]
 pub struct CartSettings {
-    /// When a write is answered
-    #[arg(long, env = "CARTBACK_ACK", default_value = "auto", ignore_case = true)]
-    ack: Ack,
+    #[command(flatten)]
+    acks: AckSettings,
     /// How long changes gather before they are stored
     #[arg(long, env = "CARTBACK_FLUSH_INTERVAL", default_value = "3s", value_parser = period, value_name = "DURATION")]
     pub flush_interval: Duration,
@@ -110,7 +110,7 @@ impl Servers {
     pub async fn status(&self) -> anyhow::Result<Status> {
         let cache = self.carts.connect_to_redis(self.redis_url()?).await?;
         let mysql = self.mysql.url_if_set()?;
-        Ok(Status::of(&cache, mysql.as_ref(), self.carts.ack).await?)
+        Ok(Status::of(&cache, mysql.as_ref(), self.carts.acks.ack).await?)
     }
 }
 
@@ -123,7 +123,7 @@ impl CartSettings {
 
     async fn connect_to_mysql(&self, cache: Cache, mysql: &MySqlUrl) -> anyhow::Result<Carts> {
         migrate(mysql).await?;
-        Carts::connect(cache, mysql, self.ack).await
+        Carts::connect(cache, mysql, self.acks.ack, self.acks.commit_interval).await
     }
 
     pub fn limits(&self) -> Limits {
@@ -135,6 +135,7 @@ impl CartSettings {
             prefix: self.key_prefix.clone(),
             ttl: self.cache_ttl,
             limits: self.limits(),
+            replicas: self.acks.replicas(),
             local_bytes: self.copies_mb << 20,
         };
         let cache = Cache::connect(redis, settings).await;

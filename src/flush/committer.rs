@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::save::{clean, save};
 use super::{Flusher, journal};
@@ -28,10 +29,15 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn new(flusher: Flusher, target: Target) -> Self {
+    /// A commit waits up to `interval` for others to share it.
+    pub fn new(flusher: Flusher, target: Target, interval: Duration) -> Self {
         let flusher = Arc::new(flusher);
         let shared = flusher.clone();
-        Self { flusher, target, commits: Batcher::new(move |jobs| commit_batch(shared.clone(), target, jobs)) }
+        Self {
+            flusher,
+            target,
+            commits: Batcher::paced(interval, move |jobs| commit_batch(shared.clone(), target, jobs)),
+        }
     }
 
     /// Succeeds once MySQL has committed this state of the cart or a later one, while its generation still counts.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use futures_util::future::join_all;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -42,12 +43,29 @@ impl Ack {
         Ok(match self {
             Self::Journal => "writes are committed to MySQL's journal, whatever Redis's settings".into(),
             Self::Mysql => "set by CARTBACK_ACK".into(),
-            Self::Redis => match &cache.risks().await?[..] {
-                [] => "Redis syncs every write to disk, keeps dirty carts and has no replica".into(),
-                risks => format!("set by CARTBACK_ACK, and writes can be lost. {}", risks.join(". ")),
-            },
+            Self::Redis => redis_reason(cache).await?,
         })
     }
+}
+
+/// The monitor asks for this every second, which is also how writes come to wait for the replicas again.
+async fn redis_reason(cache: &Cache) -> Result<String, Unavailable> {
+    let replicas = &cache.replicas;
+    let risks = cache.risks().await?.join(". ");
+    if replicas.count == 0 {
+        return Ok(match risks.as_str() {
+            "" => "Redis syncs every write to disk, keeps dirty carts and has no replica".into(),
+            risks => format!("set by CARTBACK_ACK, and writes can be lost. {risks}"),
+        });
+    }
+    let primaries = cache.shards_by_primary();
+    let keep_up = join_all(primaries.iter().map(|(_, shards)| replicas.keep_up(shards[0]))).await;
+    let state = if keep_up.contains(&false) {
+        "Redis's replicas do not confirm writes, so the journal takes their place"
+    } else {
+        "Redis's replicas confirm each write"
+    };
+    Ok(if risks.is_empty() { state.into() } else { format!("{state}. Writes can still be lost. {risks}") })
 }
 
 impl fmt::Display for Ack {
@@ -64,7 +82,7 @@ impl Carts {
 
     /// A refusal passes the fence like a write, or it could rest on the old cart of a deposed Redis.
     pub(super) async fn refusal_stands(&self, user: &UserId, generation: &Generation) -> Result<bool, Unavailable> {
-        if self.ack == Ack::Redis {
+        if self.redis_is_enough(user, generation).await {
             return Ok(true);
         }
         self.passed_fence(user, self.store.pass_fence(self.revision_for(user, generation)).await).await
@@ -88,10 +106,18 @@ impl Carts {
 
     /// Returns once the write that left the cart like this cannot be lost.
     pub(super) async fn acknowledge(&self, seen: &Seen) -> Result<(), Unavailable> {
-        match self.ack {
-            Ack::Redis => Ok(()),
-            Ack::Journal if fits_journal(seen) => self.journal.commit(seen).await,
-            Ack::Journal | Ack::Mysql => self.committer.commit(seen).await,
+        if self.redis_is_enough(&seen.cart().user_id, seen.generation()).await {
+            Ok(())
+        } else if self.ack != Ack::Mysql && fits_journal(seen) {
+            self.journal.commit(seen).await
+        } else {
+            self.committer.commit(seen).await
         }
+    }
+
+    /// A primary that is cut off has lost its replicas, so its answers go on to meet the fence.
+    async fn redis_is_enough(&self, user: &UserId, generation: &Generation) -> bool {
+        let replicas = &self.cache.replicas;
+        self.ack == Ack::Redis && (replicas.count == 0 || replicas.confirm(Shard::of(user), generation).await)
     }
 }

@@ -15,7 +15,7 @@ mod status;
 mod submit;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
@@ -59,6 +59,9 @@ pub struct Carts {
     store: Store,
     loader: Loader,
     journal: Committer,
+    commit_interval: Duration,
+    /// The one that all serving threads share, so that the instance is paced as a whole.
+    serving_journal: Arc<OnceLock<Committer>>,
     committer: Committer,
     /// Checkout has its own connections, so it never queues behind a backlog.
     checkout_store: Store,
@@ -68,7 +71,7 @@ pub struct Carts {
 
 impl Carts {
     /// Checks both servers, and recovers the shards that need it.
-    pub async fn connect(cache: Cache, mysql: &MySqlUrl, ack: Ack) -> anyhow::Result<Self> {
+    pub async fn connect(cache: Cache, mysql: &MySqlUrl, ack: Ack, commit_interval: Duration) -> anyhow::Result<Self> {
         let pool = || Store::connect(mysql);
         let (store, flush_store, checkout_store) = tokio::try_join!(pool(), pool(), pool())?;
         if let Some(fault) = store.faults().await.into_iter().find(|fault| fault.stops_commits()) {
@@ -77,13 +80,16 @@ impl Carts {
         let recovery = Recovery::new(cache.clone(), store.clone());
         let flusher_on =
             |store: &Store| Flusher { cache: cache.clone(), store: store.clone(), recovery: recovery.clone() };
+        let tables_interval = if ack == Ack::Mysql { commit_interval } else { Duration::ZERO };
         let carts = Self {
+            commit_interval,
+            serving_journal: Arc::default(),
             ack,
             flusher: flusher_on(&flush_store),
             loader: Loader::new(cache.clone(), store.clone()),
-            journal: Committer::new(flusher_on(&store), Target::Journal),
-            committer: Committer::new(flusher_on(&flush_store), Target::Tables),
-            checkout_committer: Committer::new(flusher_on(&checkout_store), Target::Tables),
+            journal: Committer::new(flusher_on(&store), Target::Journal, commit_interval),
+            committer: Committer::new(flusher_on(&flush_store), Target::Tables, tables_interval),
+            checkout_committer: Committer::new(flusher_on(&checkout_store), Target::Tables, Duration::ZERO),
             faults: Arc::default(),
             decisions: Arc::default(),
             cache,
@@ -97,6 +103,7 @@ impl Carts {
 
     async fn recover_at_start(&self) -> anyhow::Result<()> {
         let fence = self.store.fence().await?;
+        self.cache.fence.set(Arc::new(fence.without_generations()));
         // Instances that were stopped just now, to move to this database, have left their claim behind.
         let deadline = Instant::now() + DATABASE_CLAIM + Duration::from_secs(1);
         while let Some(fault) = status::stranger(&self.cache, &fence).await {
@@ -115,13 +122,16 @@ impl Carts {
         }
     }
 
-    /// The same service, whose reads, writes, loads and appends never leave the calling thread.
+    /// The same service, whose calls to Redis and loads never leave the calling thread. The first caller also takes the
+    /// appends, so that with one serving thread a request never leaves it.
     pub fn for_this_thread(&self) -> Self {
         let cache = self.cache.for_this_thread();
         let store = self.store.for_this_thread();
         let loader = Loader::new(cache.clone(), store.clone());
+        let flusher = Flusher { cache: cache.clone(), store, recovery: self.recovery.clone() };
         let journal =
-            Committer::new(Flusher { cache: cache.clone(), store, recovery: self.recovery.clone() }, Target::Journal);
+            self.serving_journal.get_or_init(|| Committer::new(flusher, Target::Journal, self.commit_interval));
+        let journal = journal.clone();
         Self { cache, loader, journal, ..self.clone() }
     }
 }

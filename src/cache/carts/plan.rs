@@ -11,11 +11,14 @@ use crate::clock;
 /// Each write is answered with a cart of its own, so a plan takes no more once those are this large.
 const PLAN_BYTES: usize = 1 << 20;
 
+/// The cart as a request leaves it, and the effect if that is a write.
+type Step = Result<(Arc<CachedCart>, Option<Effect>), Refusal>;
+
 pub struct Plan {
     pub before: Arc<CachedCart>,
     pub after: Arc<CachedCart>,
     /// For the leading requests. The others wait for the next round.
-    pub steps: Vec<Result<(Arc<CachedCart>, Option<Effect>), Refusal>>,
+    pub steps: Vec<Step>,
 }
 
 impl Plan {

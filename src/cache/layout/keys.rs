@@ -17,6 +17,8 @@ pub enum Key {
     Failures,
     /// The database that the shard's primary serves, for a few seconds.
     Database,
+    /// Written only to be waited for: see `replicas.rs`.
+    Replicated,
     Layout,
 }
 
@@ -41,6 +43,7 @@ impl KeyNames {
             Key::Claim => name.push_str("claims"),
             Key::Failures => name.push_str("failures"),
             Key::Database => name.push_str("database"),
+            Key::Replicated => name.push_str("replicated"),
             Key::Layout => name.push_str("layout"),
         }
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use deadpool_redis::redis::aio::MultiplexedConnection;
 use deadpool_redis::redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, cmd,
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, ServerErrorKind, cmd,
 };
 use deadpool_redis::{Connection, Manager, Pool, PoolError, Runtime};
 use futures_util::FutureExt;
@@ -46,10 +46,23 @@ impl Link {
     }
 
     pub async fn query<T: FromRedisValue>(&self, address: &Address, command: &Cmd) -> RedisResult<T> {
+        self.on_connection(address, |mut connection| async move { command.query_async(&mut connection).await }).await
+    }
+
+    /// Sends the commands together, on one connection.
+    pub async fn pipeline<T: FromRedisValue>(&self, address: &Address, commands: &Pipeline) -> RedisResult<T> {
+        self.on_connection(address, |mut connection| async move { commands.query_async(&mut connection).await }).await
+    }
+
+    async fn on_connection<T, Reply: Future<Output = RedisResult<T>>>(
+        &self,
+        address: &Address,
+        send: impl FnOnce(MultiplexedConnection) -> Reply,
+    ) -> RedisResult<T> {
         let node = self.node(address)?;
         let connection = tokio::time::timeout(TIMEOUT, node.connection()).await;
-        let mut connection = connection.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
-        let reply = command.query_async(&mut connection).await;
+        let connection = connection.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
+        let reply = send(connection).await;
         if reply.as_ref().is_err_and(needs_new_connection) {
             self.nodes.lock().unwrap().retain(|_, other| !Arc::ptr_eq(other, &node));
         }

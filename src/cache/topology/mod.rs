@@ -14,10 +14,10 @@ use deadpool_redis::redis::cmd;
 use futures_util::future::join_all;
 use futures_util::{Stream, StreamExt, stream};
 
+pub use self::info::Info;
 pub use self::primaries::Primaries;
 pub use self::url::{Address, RedisUrl, Topology};
 
-use self::info::Info;
 use self::link::Link;
 use crate::fence::Shard;
 use crate::outage::{REDIS, Unavailable};

@@ -14,17 +14,20 @@ const SETTINGS_HIDDEN: &str = "Redis does not let us read `appendfsync`: allow C
 const LATE_SYNC: &str = "Redis answers before its disk has the write: set `appendfsync always`";
 const NO_SYNC_IN_REWRITES: &str = "Redis skips fsync during rewrites: set `no-appendfsync-on-rewrite no`";
 const EVICTS: &str = "Redis may evict dirty carts: set `maxmemory-policy volatile-lru`";
-const REPLICA: &str = "Redis has a replica, or had one lately, that could be promoted without the latest writes";
+const REPLICA: &str = "Redis has a replica, or had one lately, that could be promoted without the latest writes: \
+                       set CARTBACK_REDIS_REPLICAS";
+const MORE_REPLICAS: &str = "Redis has more replicas than writes wait for: raise CARTBACK_REDIS_REPLICAS";
 
 impl Servers {
-    pub async fn risks(&self) -> Result<Vec<&'static str>, Unavailable> {
+    /// `confirming` is how many replicas a write waits for.
+    pub async fn risks(&self, confirming: u32) -> Result<Vec<&'static str>, Unavailable> {
         let nodes = self.primaries.routes().nodes();
-        let checks: Vec<_> = nodes.iter().map(|node| self.risks_of(node)).collect();
+        let checks: Vec<_> = nodes.iter().map(|node| self.risks_of(node, confirming)).collect();
         let risks = try_join_all(checks).await.map_err(|error| REDIS.record(error))?;
         Ok(risks.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect())
     }
 
-    async fn risks_of(&self, node: &Address) -> RedisResult<Vec<&'static str>> {
+    async fn risks_of(&self, node: &Address, confirming: u32) -> RedisResult<Vec<&'static str>> {
         let info = Info(self.link.query(node, &cmd("INFO")).await?);
         let ask = cmd("CONFIG").arg("GET").arg("appendfsync").arg("no-appendfsync-on-rewrite").take();
         let settings: HashMap<String, String> = match self.link.query(node, &ask).await {
@@ -39,7 +42,11 @@ impl Servers {
             (differs("appendfsync", "always"), LATE_SYNC),
             (differs("no-appendfsync-on-rewrite", "no"), NO_SYNC_IN_REWRITES),
             (policy != "noeviction" && !policy.starts_with("volatile-"), EVICTS),
-            (self.has_replica(node, &info).await?, REPLICA),
+            (confirming == 0 && self.has_replica(node, &info).await?, REPLICA),
+            (
+                confirming > 0 && info.get("connected_slaves").parse().is_ok_and(|all: u32| all > confirming),
+                MORE_REPLICAS,
+            ),
         ];
         Ok(risks.into_iter().filter_map(|(applies, risk)| applies.then_some(risk)).collect())
     }

@@ -33,13 +33,21 @@ impl Checker {
             unsealed.retain(|shard| cause_of(shard).is_some());
             let Some(cause) = unsealed.first().and_then(cause_of) else { return Ok(fence) };
 
-            if looks_for_primary < 2 && unsealed.iter().any(|shard| cause_of(shard) == Some(Cause::DEPOSED)) {
+            let deposed = unsealed.iter().find(|shard| cause_of(shard) == Some(Cause::DEPOSED));
+            if deposed.is_some() && looks_for_primary < 2 {
                 // A seal that MySQL does not name may be that of a former primary.
                 tokio::time::sleep(DEPOSED_PAUSE * looks_for_primary).await;
                 self.cache.reconnect();
                 self.cache.find_primaries().await?;
                 looks_for_primary += 1;
                 continue;
+            }
+            // Writes that replicas have confirmed are not in the journal, so a former primary would lose them.
+            if let Some((shard, _)) = deposed
+                && self.cache.replicas.count > 0
+                && !self.cache.replicas.keep_up(*shard).await
+            {
+                return Err(REDIS.record("this primary has lost its replicas, and MySQL names another"));
             }
 
             let recovery = Attempt { cache: &self.cache, store: &self.store, before: &fence, unsealed, even_when_full };
@@ -68,15 +76,18 @@ impl Checker {
         // After the seals, so that the fence is at least as new as they are.
         let fence = Arc::new(self.store.fence().await?);
 
-        let fault = match stranger_in(seals.iter().map(|(_, seal)| seal), &fence) {
-            Some(Fault::OTHER_SHOP) => Fault::OTHER_SHOP,
-            _ if !self.cache.scripts.claim_primary(seals[0].0, &fence.database).await? => Fault::OTHER_DATABASE,
-            _ => {
-                self.cache.fence.set(fence.clone());
-                return Ok((fence, seals));
-            }
-        };
-        self.cache.fence.set(Arc::new(Fence { generations: Fence::unknown().generations, ..Fence::clone(&fence) }));
-        Err(REDIS.record(fault))
+        let mut stranger = stranger_in(seals.iter().map(|(_, seal)| seal), &fence);
+        // A Redis that refuses writes takes no claim, and still serves reads.
+        if stranger != Some(Fault::OTHER_SHOP)
+            && let Ok(is_ours) = self.cache.scripts.claim_primary(seals[0].0, &fence.database).await
+        {
+            stranger = (!is_ours).then_some(Fault::OTHER_DATABASE);
+        }
+        if let Some(fault) = stranger {
+            self.cache.fence.set(Arc::new(fence.without_generations()));
+            return Err(REDIS.record(fault));
+        }
+        self.cache.fence.set(fence.clone());
+        Ok((fence, seals))
     }
 }

@@ -5,6 +5,7 @@ mod failover;
 mod history;
 mod lost_data;
 mod purging;
+mod replicas;
 mod stage;
 mod traffic;
 

@@ -1,0 +1,96 @@
+//! When a commit starts. Shoppers arrive one by one, so a commit that waits a little serves many of them.
+//!
+//! Callers who only wait for each other, as in a batch job, would gain nothing from that: nobody else is coming.
+//! So a batch leaves early once it is nearly as large as batches have lately been.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// The largest batch counts for one or two of these.
+const MEMORY: Duration = Duration::from_secs(1);
+/// This often a batch waits its whole time, to learn how large batches can get.
+const PROBE_EVERY: Duration = Duration::from_millis(250);
+
+pub struct Pace {
+    interval: Duration,
+    period_began: Instant,
+    /// In this period and in the one before.
+    largest: [usize; 2],
+    probed_at: Instant,
+    last_start: Instant,
+}
+
+/// A batch waits until it has this many jobs, or this time has come.
+#[derive(Debug, PartialEq)]
+pub struct Wait {
+    pub enough: usize,
+    pub deadline: Instant,
+}
+
+impl Pace {
+    pub fn new(interval: Duration, now: Instant) -> Self {
+        Self { interval, period_began: now, largest: [0; 2], probed_at: now, last_start: now }
+    }
+
+    /// `overlapped` says that the batch's first job came while the last commit was under way.
+    pub fn wait(&mut self, overlapped: bool, now: Instant) -> Wait {
+        match (now - self.period_began).div_duration_f32(MEMORY) {
+            ..1.0 => {}
+            ..2.0 => (self.largest, self.period_began) = ([0, self.largest[0]], now),
+            _ => (self.largest, self.period_began) = ([0, 0], now),
+        }
+        let largest = self.largest[0].max(self.largest[1]);
+        // A lone writer never overlaps with itself, and so never waits.
+        let probes = (overlapped || largest > 1) && now - self.probed_at >= PROBE_EVERY;
+        if probes {
+            self.probed_at = now;
+        }
+        let enough = if probes { usize::MAX } else { (2 * largest).div_ceil(3) };
+        Wait { enough, deadline: if overlapped { self.last_start } else { now } + self.interval }
+    }
+
+    pub fn start(&mut self, jobs: usize, now: Instant) {
+        self.largest[0] = self.largest[0].max(jobs);
+        self.last_start = now;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INTERVAL: Duration = Duration::from_millis(10);
+
+    fn millis(count: u64) -> Duration {
+        Duration::from_millis(count)
+    }
+
+    #[test]
+    fn a_lone_writer_never_waits() {
+        let began = Instant::now();
+        let mut pace = Pace::new(INTERVAL, began);
+        for now in (0..3000).map(|count| began + millis(count)) {
+            assert!(pace.wait(false, now).enough <= 1);
+            pace.start(1, now);
+        }
+    }
+
+    #[test]
+    fn a_batch_waits_for_most_of_the_largest_until_that_is_forgotten() {
+        let began = Instant::now();
+        let mut pace = Pace::new(INTERVAL, began);
+        pace.start(30, began);
+        assert_eq!(pace.wait(false, began + millis(5)), Wait { enough: 20, deadline: began + millis(15) });
+        assert_eq!(pace.wait(true, began + millis(5)), Wait { enough: 20, deadline: began + millis(10) });
+        assert_eq!(pace.wait(false, began + millis(2500)).enough, 0);
+    }
+
+    #[test]
+    fn once_writers_overlap_a_batch_now_and_then_waits_its_whole_time() {
+        let began = Instant::now();
+        let mut pace = Pace::new(INTERVAL, began);
+        let probes = (1..=1000).filter(|&count| pace.wait(true, began + millis(count)).enough == usize::MAX);
+        assert_eq!(probes.count(), 4);
+    }
+}
