@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::server_faults::close_connections;
@@ -61,7 +62,7 @@ async fn change_mysql_password(db: &Database) {
 async fn a_refused_mysql_login_is_named_until_its_file_has_the_new_password() {
     let redis = Redis::standalone("").await;
     let db = Database::new().await;
-    let setup = start_with_mysql_account(&redis, &db).await;
+    let mut setup = start_with_mysql_account(&redis, &db).await;
 
     change_mysql_password(&db).await;
     setup.wait_for_log("mysql_login_refused").await;
@@ -69,6 +70,12 @@ async fn a_refused_mysql_login_is_named_until_its_file_has_the_new_password() {
 
     setup.wait_for_log(ADOPTED).await;
     setup.assert_stores(&db, 2).await;
+
+    // The last flush comes after the threads that serve requests have ended, and the new pools must outlive those.
+    setup.instance.set("ada", "teapot", 3).await.ok();
+    setup.instance.process.signal(Signal::SIGTERM);
+    assert!(setup.instance.process.exited().await.unwrap().success());
+    assert_eq!(db.lines("ada").await, "teapot=3");
 }
 
 #[tokio::test]
