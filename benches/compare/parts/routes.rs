@@ -12,6 +12,9 @@ use crate::rig::Rig;
 use crate::support::{Api, Reply};
 use crate::table;
 
+/// What a cart may hold by default.
+const MOST_LINES: usize = 1000;
+
 /// The times of each route, in the order in which they were first called.
 #[derive(Default)]
 struct Stopwatch(Vec<(&'static str, Vec<f64>)>);
@@ -42,11 +45,13 @@ impl Stopwatch {
 pub async fn on_each_size(rig: &Rig) {
     let instances = rig.serve(Contender::Default, 1, &rig.redis).await;
     let mut watches = Vec::new();
-    for lines in [1, 8, 100, 1000] {
+    for lines in [1, 8, 100, MOST_LINES] {
         let mut watch = Stopwatch::default();
         for _ in 0..rig.options.scaled(40) {
             plain_cart(rig, &instances[0], &mut watch, lines).await;
             cart_with_metadata(&instances[0], &mut watch, lines).await;
+            cart_with_lists(&instances[0], &mut watch, lines).await;
+            cart_with_add_ons(&instances[0], &mut watch, lines).await;
         }
         watches.push(watch);
     }
@@ -144,4 +149,38 @@ async fn cart_with_metadata(api: &Api, watch: &mut Stopwatch, lines: usize) {
 
     watch.time("remove a line by id", api.on_cart("DELETE", user, &line, Value::Null)).await;
     api.send(&format!("DELETE /v1/admin/users/{user}")).await.ok();
+}
+
+/// A line goes to a list and back, and then the whole cart is saved for later.
+async fn cart_with_lists(api: &Api, watch: &mut Stopwatch, lines: usize) {
+    let user = &new_user();
+    let cart = api.replace(user, cart_of(lines)).await.ok();
+    let first = format!("/lines/{}/move", cart.line_id(0));
+    watch.time("move to a list", api.on_cart("POST", user, &first, json!({"to": "saved"}))).await;
+    watch.time("move back", api.on_cart("POST", user, &first, json!({"to": null}))).await;
+
+    let save = |place| json!({"op": "move", "line_id": cart.line_id(place), "to": "saved"});
+    watch.time("move every line", api.patch(user, (0..lines).map(save).collect())).await;
+    watch.time("add to a list", api.add_item(user, json!({"product_id": "product-0", "list": "saved"}))).await;
+    watch.time("get a list", api.on_cart("GET", user, "/lists/saved", Value::Null)).await;
+    watch.time("empty a list", api.on_cart("DELETE", user, "/lists/saved", Value::Null)).await;
+    api.erase(user).await.ok();
+}
+
+/// A gift with two add-ons. A full cart leaves room for their three lines.
+async fn cart_with_add_ons(api: &Api, watch: &mut Stopwatch, lines: usize) {
+    let user = &new_user();
+    let others = lines.min(MOST_LINES - 3);
+    api.replace(user, cart_of(others)).await.ok();
+    let gift = json!({"product_id": "teapot", "add_ons": [{"product_id": "gift-wrap"}]});
+    let gift = watch.time("add a line with an add-on", api.add_item(user, gift)).await.line_id(others);
+    let warranty = json!({"product_id": "warranty", "parent_line_id": gift});
+    watch.time("add an add-on", api.add_item(user, warranty)).await;
+    let limited = json!({"product_id": "teapot", "max_product_quantity": 5});
+    watch.time("add, with a limit on the product", api.add_item(user, limited)).await;
+    watch
+        .time("checkout of a line with add-ons", api.check_out_with(user, json!({"items": [{"line_id": gift}]})))
+        .await;
+    watch.time("remove a line with add-ons", api.remove_line(user, &gift)).await;
+    api.erase(user).await.ok();
 }
