@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 /// The same, while nothing is held.
 const LONG_PATIENCE: Duration = Duration::from_secs(2);
 /// A shop that does not answer for this long, with nothing in its way, has failed.
-const TIME_TO_RECOVER: Duration = Duration::from_secs(60);
+const TIME_TO_RECOVER: Duration = Duration::from_secs(30);
 
 pub async fn play(venue: &mut Venue, plan: &Plan) -> History {
     venue.users = venue.users.next();
@@ -104,34 +104,40 @@ impl Episode<'_> {
         }
     }
 
-    async fn finish(&mut self) {
+    /// It stops at the first request that is never answered.
+    async fn finish(&mut self) -> Option<()> {
         self.stalls.end_all();
         self.join_calls().await;
         self.history.note("nothing is held from here on".into());
-        self.insist(Request::Flush).await;
+        self.insist(Request::Flush).await?;
 
         // A sync finishes any merge or decision that was cut off.
         let stored_since = self.history.now();
         for cart in CARTS {
-            self.insist(Request::Sync(cart)).await;
+            self.insist(Request::Sync(cart)).await?;
         }
         self.client.select(Request::SelectCheckouts, stored_since).await;
 
         for cart in CARTS {
             self.strike(Strike::DeleteCart(cart)).await;
-            self.insist(Request::Read(cart)).await;
+            self.insist(Request::Read(cart)).await?;
         }
+        Some(())
     }
 
-    async fn insist(&self, request: Request) {
+    async fn insist(&self, request: Request) -> Option<()> {
         let deadline = Instant::now() + TIME_TO_RECOVER;
         let instance = 0;
+        let mut pause = PATIENCE;
         while !self.client.call(instance, request).await {
             if Instant::now() > deadline {
                 let answer = Answer::Broken(format!("unavailable for {TIME_TO_RECOVER:?}"));
-                return self.history.record(&Venue::name_of(instance), request, self.history.now(), answer);
+                self.history.record(&Venue::name_of(instance), request, self.history.now(), answer);
+                return None;
             }
-            sleep(PATIENCE).await;
+            sleep(pause).await;
+            pause *= 2;
         }
+        Some(())
     }
 }
