@@ -127,7 +127,8 @@ async fn a_stop_signal_finishes_requests_and_flushes() {
 
 #[tokio::test]
 async fn resync_brings_a_restored_mysql_up_to_the_cache() {
-    let shop = Shop::open(&[]).await;
+    // An instance that flushes would take a share of the resync.
+    let shop = Shop::open(&["--no-flush"]).await;
     let tables = ["cartback_carts", "cartback_items", "cartback_checkouts", "cartback_checkout_items"];
     shop.set("ada", "ordered", 1).await.ok();
     let checkout = shop.check_out("ada").await.checkout_id();

@@ -76,7 +76,8 @@ async fn three_flushing_instances_count_10000_adds_exactly() {
 
 #[tokio::test]
 async fn workers_share_the_flushing_and_store_each_cart_once() {
-    let shop = Shop::open(&["--no-flush", "--flush-interval=10ms"]).await;
+    // With no journal, whatever the workers store comes from their flushes, and not from a trim.
+    let shop = Shop::open(&["--ack=redis", "--no-flush", "--flush-interval=10ms"]).await;
     let worker = || Instance::start(shop.command(&["worker", "--flush-interval=200ms"]));
     shop.set_for_many(100, "teapot", 1).await;
     assert_eq!(shop.check_out("user0").await.status, 201);
@@ -118,20 +119,20 @@ async fn a_flush_costs_nothing_for_100000_clean_carts() {
     assert_eq!(api.flush().await.body["stored_carts"], 10);
 
     let commands: String = shop.redis.get(0, "INFO commandstats").await;
-    assert!(commands.contains("cmdstat_hgetall:calls=10,") && !commands.contains("scan"), "{commands}");
+    assert!(commands.contains("cmdstat_hgetall:calls=10,") && !commands.contains("cmdstat_scan"), "{commands}");
     mysql.take_sent();
     api.flush().await.ok();
     assert!(!mysql.take_sent().contains("cartback_carts"));
 }
 
 #[tokio::test]
-async fn an_idle_service_sends_mysql_only_probes() {
+async fn an_idle_service_only_probes_mysql_and_expires_tombstones() {
     let shop = Shop::open(&["--no-flush"]).await;
     let (api, mysql) = shop.behind_mysql_proxy(&["--flush-interval=10ms"]).await;
     api.set("ada", "teapot", 1).await.ok();
     eventually("the journal is trimmed", async || shop.db.count("cartback_journal").await == 0).await;
 
-    let sent = mysql.wait_for(READ_FENCE, 2).await;
+    let sent = mysql.wait_for(READ_FENCE, 6).await.replace("DELETE FROM cartback_tombstones", "");
 
     for work in ["cartback_carts", "cartback_items", "INSERT", "UPDATE", "DELETE"] {
         assert!(!sent.contains(work), "{sent}");

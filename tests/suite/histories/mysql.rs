@@ -66,7 +66,8 @@ async fn a_failover_to_a_replica_that_lacks_the_last_flushes_starts_a_resync() {
 
 #[tokio::test]
 async fn resync_repairs_lines_that_were_restored_after_their_cart() {
-    let shop = Shop::open(&[]).await;
+    // An instance that flushes would take a share of the resync.
+    let shop = Shop::open(&["--no-flush"]).await;
     shop.set("ada", "teapot", 1).await.ok();
     shop.flush().await.ok();
     let backup = shop.db.back_up().await;
