@@ -59,9 +59,14 @@ async fn a_layout_from_a_later_release_is_refused() {
 async fn instances_that_start_together_migrate_once() {
     let db = Database::new().await;
     let outputs = join_all((0..6).map(async |_| run(cartback_with("", &db.url, "migrate")).await.ok())).await;
-    assert_eq!(outputs.iter().filter(|output| output.contains("applied: 3")).count(), 1);
+    let migrations = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sql")).unwrap().count();
+    assert_eq!(outputs.iter().filter(|output| output.contains(&format!("applied: {migrations}"))).count(), 1);
+
+    let migrated_alone = Database::new().await;
+    run(cartback_with("", &migrated_alone.url, "migrate")).await.ok();
     let tables: Vec<String> = db.rows("SHOW TABLES").await;
-    assert!(tables.len() == 10 && tables.iter().all(|table| table.starts_with("cartback_")), "{tables:?}");
+    assert_eq!(tables, migrated_alone.rows::<String>("SHOW TABLES").await);
+    assert!(tables.iter().all(|table| table.starts_with("cartback_")), "{tables:?}");
 }
 
 fn cartback_with(redis_url: &str, mysql_url: &str, command: &str) -> std::process::Command {
