@@ -22,7 +22,7 @@ pub async fn resync(servers: &Servers) -> anyhow::Result<()> {
     Store::connect(&mysql).await?.begin_resync().await?;
     let carts = servers.connect().await?;
     let bar = progress::bar("carts", None);
-    report(&bar, carts.flusher.resync(|tally| bar.set_position(tally.total())).await)
+    report(&bar, carts.flusher.finish_resync(|tally| bar.set_position(tally.total())).await)
 }
 
 fn report(bar: &ProgressBar, tally: Result<Tally, Unavailable>) -> anyhow::Result<()> {

@@ -3,12 +3,11 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use futures_util::future::join_all;
-use futures_util::{Stream, TryStreamExt};
 
 use super::journal::trim;
 use super::{Flusher, Tally};
-use crate::cart::UserId;
 use crate::fence::Shard;
 use crate::outage::Unavailable;
 use crate::retry::repeat;
@@ -32,7 +31,7 @@ impl Flusher {
         tokio::join!(
             repeat(pause, flush_every_primary),
             repeat(trim_pause, || trim(&self.store, 2 * interval)),
-            repeat(Duration::from_millis(500), || self.resync_if_due()),
+            repeat(Duration::from_millis(500), || self.finish_resync_if_due()),
         );
     }
 
@@ -55,7 +54,12 @@ impl Flusher {
     pub async fn drain(&self, progress: impl Fn(Tally)) -> Result<Tally, Unavailable> {
         self.recovery.ensure_all_sealed().await?;
         let shards: Vec<_> = Shard::all().collect();
-        let mut tally = self.flush_pages(self.cache.scripts.list_marks(&shards), progress).await?;
+        let mut pages = pin!(self.cache.scripts.list_marks(&shards));
+        let mut tally = Tally::default();
+        while let Some(users) = pages.try_next().await? {
+            tally += self.flush(users, HURRIED).await?;
+            progress(tally);
+        }
         for _ in 0..TRIM_ATTEMPTS {
             match trim(&self.store, Duration::ZERO).await {
                 Err(StoreError::Fenced | StoreError::Collided | StoreError::Locked) => {}
@@ -68,36 +72,20 @@ impl Flusher {
         Err(Unavailable::Unconfirmed)
     }
 
-    /// For after a restore of MySQL: stores the later of what Redis and the journal have of each cart.
-    pub async fn resync(&self, progress: impl Fn(Tally)) -> Result<Tally, Unavailable> {
-        let due = self.recovery.recover_for_resync().await?;
+    /// While a resync is due, a recovery makes every cached cart dirty. So this has only to store them, and end it.
+    pub async fn finish_resync(&self, progress: impl Fn(Tally)) -> Result<Tally, Unavailable> {
+        let due = self.cache.fence.get().resync_due.unwrap_or_default();
         let tally = self.drain(progress).await?;
         self.store.finish_resync(due).await?;
         Ok(tally)
     }
 
-    /// After a failover of MySQL the current generation still counts, so carts are served while they are stored again.
-    async fn resync_if_due(&self) -> Result<(), Unavailable> {
-        let Some(due) = self.cache.fence.get().resync_due else { return Ok(()) };
-        self.recovery.ensure_all_sealed().await?;
-        tracing::warn!("MySQL has failed over or been restored, and may lack flushes: starting a resync");
-        let tally = self.flush_pages(self.cache.scan(&Shard::all().collect::<Vec<_>>()), |_| {}).await?;
-        self.store.finish_resync(due).await?;
-        tracing::info!(stored = tally.stored_carts, failed = tally.failed_carts, "the resync is done");
-        self.recovery.ensure_all_sealed().await
-    }
-
-    async fn flush_pages(
-        &self,
-        pages: impl Stream<Item = Result<Vec<UserId>, Unavailable>>,
-        progress: impl Fn(Tally),
-    ) -> Result<Tally, Unavailable> {
-        let mut pages = pin!(pages);
-        let mut tally = Tally::default();
-        while let Some(users) = pages.try_next().await? {
-            tally += self.flush(users, HURRIED).await?;
-            progress(tally);
+    async fn finish_resync_if_due(&self) -> Result<(), Unavailable> {
+        if self.cache.fence.get().resync_due.is_some() {
+            let tally = self.finish_resync(|_| {}).await?;
+            tracing::info!(stored = tally.stored_carts, failed = tally.failed_carts, "the resync is done");
+            self.recovery.ensure_all_sealed().await?;
         }
-        Ok(tally)
+        Ok(())
     }
 }

@@ -66,7 +66,7 @@ impl Carts {
 
         let mut counted = seen.clone();
         if let Some(write) = write {
-            // One call only: clearing an obstacle could need the row that we hold. The caller's next look clears it.
+            // One call only: clearing an obstacle could need the row that we hold.
             let request = Request { user: user.clone(), write: Some(Arc::new(write)), known: None, ignores_turn: true };
             let same_generation = |generation| generation == seen.generation();
             counted = match &self.cache.submit(request).await {
@@ -77,6 +77,10 @@ impl Carts {
                     return self.refuse(locked, seen, refusal.clone()).await;
                 }
                 Err(Obstacle::Unavailable(error)) => return Err(error.clone().into()),
+                Err(Obstacle::Unsealed) => {
+                    self.unlock(locked, seen).await?;
+                    return self.after_failure(seen, StoreError::Fenced).await;
+                }
                 _ => return self.unlock(locked, seen).await.map(|_| Decided::LookAgain),
             };
         }

@@ -38,22 +38,22 @@ pub fn check(revision: u64) -> Statement {
     Check::Fence.fail_if("COUNT(*) = 0", &row_at(revision))
 }
 
-/// It follows the clock, so that a restored database does not count through old revisions again.
-fn raise_revision() -> String {
-    format!("revision = GREATEST(revision + 1, {})", clock::now().micros())
+/// No generation counts any more, so every shard is recovered, with all of its cached carts. The revision follows the
+/// clock, so that a restored database does not count through old ones again.
+fn start_resync() -> String {
+    let revision = format!("GREATEST(revision + 1, {})", clock::now().micros());
+    // A new database has had no server yet, and has nothing to catch up on.
+    format!("generations = '', revision = {revision}, resync_due = IF(server = '', NULL, revision)")
 }
 
 impl Store {
-    /// If another server has taken the last one's place, this records that first.
+    /// If another server has taken the last one's place, it may lack commits, and this starts a resync.
     pub async fn fence(&self) -> Result<Fence, Unavailable> {
         let (fence, is_same_server) = self.fence_as_it_is().await?;
         if is_same_server {
             return Ok(fence);
         }
-        let raise = raise_revision();
-        let take_over = format!(
-            "{raise}, resync_due = IF(server = '', NULL, revision), server = {THIS_SERVER} WHERE server <> {THIS_SERVER}"
-        );
+        let take_over = format!("{}, server = {THIS_SERVER} WHERE server <> {THIS_SERVER}", start_resync());
         self.update_fence("take_over", &take_over).await?;
         Ok(self.fence_as_it_is().await?.0)
     }
@@ -96,9 +96,9 @@ impl Store {
     }
 
     pub async fn begin_resync(&self) -> Result<(), Unavailable> {
-        // A server that takes over would clear it.
+        // This gives a new database its server.
         self.fence().await?;
-        self.update_fence("begin_resync", &format!("{}, resync_due = revision", raise_revision())).await.map(drop)
+        self.update_fence("begin_resync", &start_resync()).await.map(drop)
     }
 
     pub async fn finish_resync(&self, due: u64) -> Result<(), Unavailable> {

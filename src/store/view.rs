@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::load::select_without_lines;
 use super::session::{Session, hang_up_after};
 use super::stored::{self, RowState, StoredCarts};
-use super::{Loaded, Store, sql};
+use super::{Loaded, Store, StoreError, sql};
 use crate::cart::UserId;
 use crate::outage::Unavailable;
 
@@ -18,13 +18,16 @@ const ROWS_PER_LIST: usize = 500;
 pub struct View(Session);
 
 impl Store {
-    pub async fn view(&self) -> Result<View, Unavailable> {
+    /// It is of the server that has this revision of the fence, and not of a former primary.
+    pub async fn view(&self, revision: u64) -> Result<View, StoreError> {
         let statements = vec![
             hang_up_after("60"),
             sql::change("isolate", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"),
             sql::change("snapshot", "START TRANSACTION WITH CONSISTENT SNAPSHOT"),
+            sql::query("revision", "SELECT revision FROM cartback_fence"),
         ];
-        Ok(View(self.start_on_primary(&self.views, statements).await?.0))
+        let (session, mut results) = self.start_on_primary(&self.views, statements).await?;
+        if results.next_row()? >= Some(revision) { Ok(View(session)) } else { Err(StoreError::Fenced) }
     }
 }
 

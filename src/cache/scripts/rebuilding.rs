@@ -20,6 +20,12 @@ pub struct Peeked {
     pub text: Option<ByteBuf>,
 }
 
+impl Peeked {
+    pub fn found_no_room(&self) -> bool {
+        self.text.as_ref().is_some_and(|text| text.is_empty())
+    }
+}
+
 /// The default drops the cart.
 #[derive(Default, Serialize)]
 pub struct Rebuild {

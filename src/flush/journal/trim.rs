@@ -11,7 +11,7 @@ use crate::store::{Store, StoreError, Verdict};
 /// Trims the rows that are at least so old, and then the tombstones. Returns how many carts it had to store.
 pub async fn trim(store: &Store, age: Duration) -> Result<u64, StoreError> {
     let revision = store.fence().await?.revision;
-    let mut view = store.view().await?;
+    let mut view = store.view(revision).await?;
     let listing = Listing::read(&mut view, age, |_| true).await?;
     let mut stored_carts = 0;
     for page in listing.pages() {

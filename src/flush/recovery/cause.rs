@@ -15,8 +15,10 @@ impl Cause {
         name: "empty",
         meaning: "Redis had no seal: it is new or upgraded, or was wiped, or evicted a dirty set",
     };
-    const RESTARTED: Self =
-        Self { name: "restarted", meaning: "Redis has another replication id: it restarted or failed over" };
+    const RESTARTED: Self = Self {
+        name: "restarted",
+        meaning: "Redis has another replication id: it restarted or failed over, or a first replica or a backup connected",
+    };
     const EVICTED: Self =
         Self { name: "evicted", meaning: "Redis evicted a dirty cart: set `maxmemory-policy volatile-lru`" };
     pub(super) const DEPOSED: Self = Self {
@@ -25,20 +27,21 @@ impl Cause {
                   If this repeats, two Redises share one database: give every instance the same Redis and prefix",
     };
     const INTERRUPTED: Self = Self { name: "interrupted", meaning: "an earlier recovery died" };
-    const RESYNC: Self = Self { name: "resync", meaning: "`cartback resync` asked for it" };
+    const RESYNC: Self =
+        Self { name: "resync", meaning: "MySQL has failed over or been restored, and may lack what Redis has" };
 
     pub const ALL: [Self; 6] =
         [Self::EMPTY, Self::RESTARTED, Self::EVICTED, Self::DEPOSED, Self::INTERRUPTED, Self::RESYNC];
 
-    /// `None` if the shard is sealed in the fence's generation, and that is no older than `oldest`.
-    pub(super) fn of(seal: &Seal, named: &Generation, oldest: u64) -> Option<Self> {
+    /// `None` if the shard is sealed in the fence's generation.
+    pub(super) fn of(seal: &Seal, named: &Generation) -> Option<Self> {
         match (&seal.name, seal.generation()) {
             (None, _) if seal.shop_id.is_none() => Some(Self::EMPTY),
             (None, _) => Some(Self::EVICTED),
             (Some(name), _) if !name.starts_with(&seal.replication_id) => Some(Self::RESTARTED),
             (Some(_), None) => Some(Self::INTERRUPTED),
-            (Some(_), Some(generation)) if generation != *named => Some(Self::DEPOSED),
-            (Some(_), Some(generation)) => (generation.number < oldest).then_some(Self::RESYNC),
+            (Some(_), Some(_)) if *named == Generation::none() => Some(Self::RESYNC),
+            (Some(_), Some(generation)) => (generation != *named).then_some(Self::DEPOSED),
         }
     }
 }

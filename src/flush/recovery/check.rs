@@ -23,13 +23,13 @@ pub struct Checker {
 }
 
 impl Checker {
-    /// A generation from before the revision `oldest` is recovered too. Returns a fence that agrees with the seals.
-    pub async fn seal_all(&self, shards: &[Shard], oldest: u64) -> Result<Arc<Fence>, Unavailable> {
+    /// Returns a fence that agrees with the seals.
+    pub async fn seal_all(&self, shards: &[Shard]) -> Result<Arc<Fence>, Unavailable> {
         let mut looks_for_primary = 0;
         let mut even_when_full = false;
         for attempt in 0.. {
             let (fence, mut unsealed) = self.read_seals_and_fence(shards).await?;
-            let cause_of = |(shard, seal): &(Shard, Seal)| Cause::of(seal, fence.generation(*shard), oldest);
+            let cause_of = |(shard, seal): &(Shard, Seal)| Cause::of(seal, fence.generation(*shard));
             unsealed.retain(|shard| cause_of(shard).is_some());
             let Some(cause) = unsealed.first().and_then(cause_of) else { return Ok(fence) };
 

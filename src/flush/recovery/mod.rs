@@ -30,24 +30,23 @@ type Checked = Result<Arc<Fence>, Unavailable>;
 
 #[derive(Clone)]
 pub struct Recovery {
-    checker: Checker,
+    cache: Cache,
     checks: Arc<Batcher<Shard, Checked>>,
 }
 
 impl Recovery {
     pub fn new(cache: Cache, store: Store) -> Self {
-        let checker = Checker { cache, store };
-        let shared = checker.clone();
-        Self { checker, checks: Batcher::new(move |jobs| check_batch(shared.clone(), jobs)) }
+        let checker = Checker { cache: cache.clone(), store };
+        Self { cache, checks: Batcher::new(move |jobs| check_batch(checker.clone(), jobs)) }
     }
 
     /// Brings the known fence up to date, and recovers whichever shards of this one's primary need it.
     pub async fn ensure_sealed(&self, shard: Shard) -> Checked {
-        self.checks.submit(self.checker.cache.primary_of(shard).0, shard).await?
+        self.checks.submit(self.cache.primary_of(shard).0, shard).await?
     }
 
     pub async fn ensure_all_sealed(&self) -> Result<(), Unavailable> {
-        let primaries = self.checker.cache.shards_by_primary();
+        let primaries = self.cache.shards_by_primary();
         let checks = join_all(primaries.iter().map(|(_, shards)| self.ensure_sealed(shards[0]))).await;
         checks.into_iter().try_for_each(|checked| checked.map(drop))
     }
@@ -56,19 +55,10 @@ impl Recovery {
     pub async fn still_counts(&self, user: &UserId, generation: &Generation) -> Result<bool, Unavailable> {
         Ok(self.ensure_sealed(Shard::of(user)).await?.names(user, generation))
     }
-
-    /// Recovers every shard under a resync that is due. Returns the revision at which it became due.
-    pub(super) async fn recover_for_resync(&self) -> Result<u64, Unavailable> {
-        let due = self.checker.store.fence().await?.resync_due.unwrap_or_default();
-        for (_, shards) in self.checker.cache.shards_by_primary() {
-            self.checker.seal_all(&shards, due).await?;
-        }
-        Ok(self.checker.store.fence().await?.resync_due.unwrap_or(due))
-    }
 }
 
 async fn check_batch<Unanswered>(checker: Checker, jobs: Vec<Job<Shard, Checked>>) -> Vec<Unanswered> {
-    let checked = checker.seal_all(&checker.cache.primary_of(jobs[0].request).1, 0).await;
+    let checked = checker.seal_all(&checker.cache.primary_of(jobs[0].request).1).await;
     jobs.into_iter().for_each(|job| job.answer(checked.clone()));
     Vec::new()
 }

@@ -25,7 +25,7 @@ impl Attempt<'_> {
     pub async fn rebuild(&self, lease: &RecoveryLease, fence: &Fence) -> Result<bool, Unavailable> {
         let generation = *fence.generation(lease.shards[0]);
         let is_leased = |user: &UserId| fence.names(user, &generation);
-        let mut view = self.store.view().await?;
+        let mut view = self.store.view(fence.revision).await?;
         let mut journal = Listing::read(&mut view, Duration::ZERO, is_leased).await?;
 
         let all_cached = stream::iter(fence.resync_due).flat_map(|_| self.cache.scan(&lease.shards));
@@ -65,7 +65,7 @@ impl Attempt<'_> {
             let mut rebuilds = Vec::new();
             let peeked = self.cache.scripts.peek(&users).await?;
             for (user, peeked) in std::mem::take(&mut users).into_iter().zip(peeked) {
-                if peeked.text.as_ref().is_some_and(|text| text.is_empty()) {
+                if peeked.found_no_room() {
                     users.push(user);
                     continue;
                 }
@@ -89,22 +89,22 @@ impl Attempt<'_> {
         Ok(true)
     }
 
-    /// A cached cart joins if it descends from the latest state that MySQL has.
+    /// A cached cart joins if it is the latest state that MySQL has, or descends from it. Each generation starts from
+    /// that state and has one line of history, so it does if neither its stamp nor its generation is earlier.
     fn joined(&self, user: &UserId, peeked: &Peeked, latest: StoredCart, generation: Generation) -> Option<Rebuild> {
         let head = Head::parse(str::from_utf8(&peeked.head).ok()?)?;
         let stamp = head.stamp.filter(|&stamp| stamp > 0)?;
         if stamp < latest.stamp || head.generation.number < latest.generation {
             return None;
         }
-        let shard = Shard::of(user);
         let Some(text) = &peeked.text else {
             // That MySQL knows nothing of so old a cart may mean that its tombstone has expired.
-            let is_from_old_snapshot = head.generation.number < self.before.generation(shard).number;
             let may_be_erased = latest.stamp == 0 && stamp < clock::now().minus(TOMBSTONE_LIFE).micros();
-            return (!(is_from_old_snapshot && may_be_erased)).then(|| Rebuild::join(&Head::new(generation, stamp)));
+            return (!may_be_erased).then(|| Rebuild::join(&Head::new(generation, stamp)));
         };
 
         // It is of an earlier layout.
+        let shard = Shard::of(user);
         let seal = self.unsealed.iter().find(|unsealed| unsealed.0 == shard).and_then(|(_, seal)| seal.earlier.clone());
         if seal.unwrap_or_default().voids(peeked.mark.unwrap_or(stamp as f64), self.before.format_2_swept) {
             return None;

@@ -61,7 +61,7 @@ impl Attempt<'_> {
             }
             // Redis has seen a later generation than MySQL has, so MySQL was restored.
             if self.unsealed.iter().any(|(shard, seal)| sealed_number(seal) > fence.generation(*shard).number) {
-                next.resync_due = Some(revision);
+                next.resync_due.get_or_insert(revision);
             }
             if self.store.replace_fence(fence.revision, &next).await? {
                 let next = Arc::new(next);
@@ -78,7 +78,8 @@ impl Attempt<'_> {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
             // The check that renews this is waiting for us.
-            let _ = self.cache.scripts.claim_primary(self.unsealed[0].0, &self.before.database).await;
+            let (_, shards) = self.cache.primary_of(lease.shards[0]);
+            let _ = self.cache.scripts.claim_primary(shards[0], &self.before.database).await;
             if let Ok(false) = self.cache.scripts.continue_recovery(lease).await {
                 return;
             }
