@@ -29,7 +29,10 @@ impl Fault {
         name: "redis_full",
         detail: "Redis refuses writes because it is full: raise `maxmemory`, or set `maxmemory-policy volatile-lru`",
     };
-    pub const MYSQL_DOWN: Self = Self { name: "mysql_down", detail: "MySQL does not answer: bring it back" };
+    pub const MYSQL_DOWN: Self = Self {
+        name: "mysql_down",
+        detail: "MySQL does not answer, or refuses the connection: bring it back, or check its URL",
+    };
     pub const MYSQL_READ_ONLY: Self = Self {
         name: "mysql_read_only",
         detail: "MySQL is read-only: point CARTBACK_MYSQL_URL at the primary, or set `read_only=OFF`",
