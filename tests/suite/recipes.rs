@@ -204,7 +204,8 @@ async fn the_binary_log_shows_each_table_that_the_recipe_names() {
     let logs: Vec<mysql_async::Row> = shop.db.rows("SHOW BINARY LOGS").await;
     let log: String = logs.last().unwrap().get(0).unwrap();
     let events: Vec<mysql_async::Row> = shop.db.rows(&format!("SHOW BINLOG EVENTS IN '{log}'")).await;
-    let events: Vec<String> = events.iter().map(|event| event.get("Info").unwrap()).collect();
+    // MariaDB also logs each statement, and some of those hold bytes that are not text.
+    let events: Vec<String> = events.iter().filter_map(|event| event.get_opt("Info")?.ok()).collect();
     let count =
         |table: &str| events.iter().filter(|info| info.ends_with(&format!("{}.{table})", shop.db.name))).count();
     let tables: Vec<_> = recipe.0.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
