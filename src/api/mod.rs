@@ -15,6 +15,7 @@ mod operation;
 mod outgoing;
 mod probes;
 mod problem;
+mod products;
 mod reply;
 mod request;
 mod room;

@@ -12,9 +12,9 @@ use super::problem::Code::{
     CartEmpty, CartTooLarge, CheckoutCancelled, CheckoutCompleted, CheckoutHeld, CheckoutSuperseded, LineUnavailable,
     QuantityLimit, TooManyHolds, TooManyLines,
 };
-use super::{admin, carts, checkouts, probes};
+use super::{admin, carts, checkouts, probes, products};
 use crate::cart::{Cart, Checkout};
-use crate::service::{Status, Tally};
+use crate::service::{Replaced, Status, Tally};
 
 /// Each step of a flush or an erasure has its own timeout, but their number grows with the work.
 const LONG_DEADLINE: Duration = Duration::from_secs(3600);
@@ -213,6 +213,12 @@ fn admin_endpoints() -> Vec<Endpoint> {
                 .query::<admin::AbandonedQuery>()
                 .returns::<admin::AbandonedPage>(200, "A page")
         }),
+        endpoint("POST /v1/admin/products", admin, products::replace_products, |op| {
+            op.about("Rename or remove products", "In every cart and list, but for lines that are being paid for.")
+                .takes::<products::ReplaceProducts>()
+                .returns::<Replaced>(200, "What was changed")
+        })
+        .slow(),
         endpoint("DELETE /v1/admin/users/{user_id}", admin, admin::erase_user, |op| {
             op.about("Erase a user", "Removes the cart's lines, lists, metadata, keys and checkouts from both stores.")
                 .returns_nothing(204, "Erased")

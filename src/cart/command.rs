@@ -1,7 +1,8 @@
 //! Everything that can be done to a cart. `rules.rs` does it.
 
 use super::{
-    Cart, Change, Conditions, Decision, Guest, Item, Line, ListName, Metadata, MetadataPatch, PendingMerge, Stamp,
+    BeingPaid, Cart, Change, Conditions, Decision, Guest, Item, Line, ListName, Metadata, MetadataPatch, PendingMerge,
+    Replacements, Stamp,
 };
 
 /// A command for one cart, which applies whole or not at all.
@@ -32,8 +33,18 @@ pub enum Command {
     /// Removes the metadata, and the lines that are not on a list.
     Empty,
     EmptyList(ListName),
-    /// Takes this cart's lines, lists, metadata and last activity. A cart that has ever been written declines.
-    Import(Box<Cart>),
+    /// Takes this cart's lines, lists, metadata and last activity. A cart that has ever been written declines,
+    /// unless it is to be refreshed and is still as an import left it. So does one that would not change.
+    Import {
+        cart: Box<Cart>,
+        refresh: bool,
+    },
+    /// Renames and removes products, but not in the lines that are being paid for. It is no activity.
+    /// A cart that has counted another decision since those were read declines.
+    ReplaceProducts {
+        replacements: Replacements,
+        being_paid: BeingPaid,
+    },
 
     /// Answers as absorbing the guest would, and changes nothing.
     RehearseMerge(Guest),

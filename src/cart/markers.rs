@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::recent::Recent;
-use super::{Decision, KeyedRequest, Order, PendingMerge, Refusal};
+use super::{Decision, KeyedRequest, Order, PendingMerge, Refusal, Stamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Markers {
@@ -19,9 +19,12 @@ pub struct Markers {
     /// The merge out of this cart that has it frozen.
     pub pending_merge: Option<Box<PendingMerge>>,
     /// How many decisions there have been about its checkouts. At 0 it has never had a checkout.
+    /// A product change counts as one, so that a checkout cannot take a line under the name that it just lost.
     pub decisions: u64,
     /// The latest of them, if a flush has to carry it out.
     pub decision: Option<Box<Decision>>,
+    /// The stamp that an import gave the cart, or 0. The next write takes it away.
+    pub imported: Stamp,
     /// What a later release wrote. It is passed on untouched, so that releases can run side by side.
     pub unknown: BTreeMap<String, String>,
 }
@@ -38,6 +41,7 @@ impl Markers {
             ("forgotten_keys", unless_zero(self.forgotten_keys)),
             ("merges", self.merges.as_str().to_owned()),
             ("moving", self.pending_merge.as_ref().map(to_json).unwrap_or_default()),
+            ("imported", unless_zero(self.imported)),
             ("decisions", unless_zero(self.decisions)),
             ("decision", self.decision.as_ref().map(to_json).unwrap_or_default()),
         ];
@@ -56,6 +60,7 @@ impl Markers {
             pending_merge: take(&mut texts, "moving", from_json)?,
             decisions: take(&mut texts, "decisions", from_json)?.unwrap_or_default(),
             decision: take(&mut texts, "decision", from_json)?,
+            imported: take(&mut texts, "imported", from_json)?.unwrap_or_default(),
             unknown: BTreeMap::new(),
         };
         markers.take_format_1_orders(&mut texts)?;

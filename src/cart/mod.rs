@@ -18,6 +18,7 @@ mod lists;
 mod markers;
 mod merge;
 mod metadata;
+mod products;
 mod recent;
 mod refusal;
 mod rules;
@@ -41,6 +42,7 @@ pub use lists::{ListedLine, Lists};
 pub use markers::Markers;
 pub use merge::{Guest, PendingMerge, Strategy};
 pub use metadata::{Metadata, MetadataPatch};
+pub use products::{BeingPaid, Replacements};
 pub use refusal::Refusal;
 pub use rules::{Limits, Rules};
 pub use time::Timestamp;
@@ -99,6 +101,16 @@ impl Cart {
         let mut json = Vec::with_capacity(96 + 104 * self.lines.len() + self.text_bytes());
         serde_json::to_writer(&mut json, self).expect("plain data");
         json
+    }
+
+    /// It has no lines, lists or metadata.
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty() && self.lists.is_empty() && self.metadata.is_empty()
+    }
+
+    /// An import brought it in, and nothing has happened to it since.
+    pub fn is_as_imported(&self) -> bool {
+        self.stamp > 0 && self.markers.imported == self.stamp
     }
 
     /// Those in the cart and those on lists, in the order of their ids, each with its list.

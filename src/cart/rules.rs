@@ -3,8 +3,8 @@
 use super::checkout::MAX_HOLDS;
 use super::lines::{Lines, Reach};
 use super::{
-    Cart, Command, Decision, Effect, Guest, Line, Lists, Metadata, Ordered, Refusal, Stamp, Timestamp, Write,
-    total_quantity,
+    BeingPaid, Cart, Command, Decision, Effect, Guest, Line, Lists, Metadata, Ordered, Refusal, Replacements, Stamp,
+    Timestamp, Write, total_quantity,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +97,11 @@ impl Rules<'_> {
             || next.lists != cart.lists
             || next.metadata != cart.metadata
             || next.markers != cart.markers;
+        let is_import = matches!(command, Command::Import { .. });
+        if is_import && !changed {
+            return Ok((Effect::Declined, None));
+        }
+        next.markers.imported = if is_import { next.stamp } else { 0 };
         Ok((Effect::Applied, changed.then_some(next)))
     }
 
@@ -120,7 +125,8 @@ impl Rules<'_> {
     fn declines(&self, command: &Command) -> bool {
         let Cart { stamp: current_stamp, markers, .. } = self.cart;
         match command {
-            Command::Import(_) => *current_stamp > 0,
+            Command::Import { refresh, .. } => *current_stamp > 0 && !(*refresh && self.cart.is_as_imported()),
+            Command::ReplaceProducts { being_paid, .. } => being_paid.decisions != markers.decisions,
             Command::Freeze { stamp, .. } | Command::Purge { stamp } => stamp != current_stamp,
             Command::Absorb { began: Some(began), .. } if self.cart.outlived_merge(*began, self.now) => true,
             Command::Decide { decisions, .. } | Command::Absorb { decision: Some((decisions, _)), .. } => {
@@ -153,10 +159,8 @@ impl Rules<'_> {
             Command::EmptyList(list) => {
                 Ok(self.with((cart.lines.clone(), cart.lists.without(list)), cart.metadata.clone()))
             }
-            Command::Import(imported) => {
-                let next = self.with((imported.lines.clone(), imported.lists.clone()), imported.metadata.clone());
-                Ok(Cart { active_at: imported.active_at, ..next })
-            }
+            Command::Import { cart: imported, .. } => Ok(self.with_import(imported)),
+            Command::ReplaceProducts { replacements, being_paid } => self.with_products(replacements, being_paid),
             Command::RehearseMerge(guest) => self.with_guest(guest),
             Command::Freeze { merge, .. } => {
                 let mut next = self.unchanged();
@@ -175,6 +179,23 @@ impl Rules<'_> {
             Command::Erase { .. } => Ok(self.erased(|stamp| Decision::Erase { stamp })),
             Command::Purge { .. } => Ok(self.erased(|stamp| Decision::Purge { stamp })),
         }
+    }
+
+    fn with_import(&self, imported: &Cart) -> Cart {
+        let mut lines = self.lines(imported.lines.len() + imported.lists.line_count(), true);
+        lines.import(imported);
+        Cart { active_at: imported.active_at, ..self.with(lines.finish(), imported.metadata.clone()) }
+    }
+
+    fn with_products(&self, replacements: &Replacements, being_paid: &BeingPaid) -> Result<Cart, Refusal> {
+        let cart = self.cart;
+        let mut lines = self.lines(cart.lines.len() + cart.lists.line_count(), true);
+        lines.replace_products(replacements, being_paid)?;
+        let mut next = Cart { active_at: cart.active_at, ..self.with(lines.finish(), cart.metadata.clone()) };
+        if next.lines != cart.lines || next.lists != cart.lists {
+            next.markers.count_decision(None);
+        }
+        Ok(next)
     }
 
     fn with_guest(&self, guest: &Guest) -> Result<Cart, Refusal> {

@@ -47,9 +47,9 @@ enum Command {
     Flush(Servers),
     /// Show the ack, what the tables do not have yet, and any faults of the servers
     Status(status::Status),
-    /// Copy carts from a shop's old table
+    /// Copy carts from a shop's old table, or from a file
     Import(import::Import),
-    /// Delete carts that have not changed for a long time, with their checkouts
+    /// Delete carts that have not changed for a long time, or old checkouts
     Purge(purge::Purge),
     /// Store every cached cart again, after MySQL was restored
     Resync(Servers),

@@ -10,7 +10,20 @@ pub fn bar(things: &str, total: Option<u64>) -> ProgressBar {
         Some(_) => format!("{{bar:40}} {{human_pos}}/{{human_len}} {things}, {{eta}} left"),
         None => format!("{{spinner}} {{human_pos}} {things} in {{elapsed}}"),
     };
-    let style = ProgressStyle::with_template(&template).expect("the template is fixed");
+    with_template(&template, total)
+}
+
+/// Counts the bytes of a file, and shows its message beside them.
+pub fn file_bar(size: Option<u64>) -> ProgressBar {
+    let template = match size {
+        Some(_) => "{bar:40} {bytes}/{total_bytes}, {msg}, {eta} left",
+        None => "{spinner} {bytes}, {msg} in {elapsed}",
+    };
+    with_template(template, size)
+}
+
+fn with_template(template: &str, total: Option<u64>) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is fixed");
     let bar = total
         .map_or_else(ProgressBar::no_length, ProgressBar::new)
         .with_style(style)

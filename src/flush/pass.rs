@@ -54,7 +54,7 @@ enum Setback {
 
 impl Flusher {
     /// `in_flight` is how many transactions run side by side.
-    pub(super) async fn flush(&self, mut pending: Vec<UserId>, in_flight: usize) -> Result<Tally, Unavailable> {
+    pub async fn flush(&self, mut pending: Vec<UserId>, in_flight: usize) -> Result<Tally, Unavailable> {
         let mut tally = Tally::default();
         let mut failures = Vec::new();
         let mut outage = None;

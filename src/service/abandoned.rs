@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Carts;
 use crate::cache::Obstacle;
-use crate::cart::{Line, UserId};
+use crate::cart::{Line, Metadata, UserId};
 use crate::clock;
 use crate::outage::Unavailable;
 use crate::runs::runs_of;
@@ -30,7 +30,7 @@ impl Carts {
         let mut page = IdlePage { carts: Vec::new(), next: after };
         loop {
             let step = self.store.idle_carts(filter, now, page.next.as_ref(), limit - page.carts.len()).await?;
-            page.carts.extend(self.without_changed(step.carts).await?);
+            page.carts.extend(self.still_idle(step.carts, filter).await?);
             page.next = step.next;
             if page.next.is_none() || page.carts.len() == limit || started.elapsed() > SEARCH_TIME {
                 break;
@@ -38,6 +38,11 @@ impl Carts {
         }
         if with_items {
             self.add_items(&mut page).await?;
+        } else {
+            for cart in &mut page.carts {
+                cart.items = None;
+                cart.metadata = Metadata::default();
+            }
         }
         Ok(page)
     }
@@ -61,9 +66,14 @@ impl Carts {
         Ok(())
     }
 
-    /// Leaves out the carts that only look idle because their latest change is not flushed yet.
-    pub(super) async fn without_changed(&self, mut unchecked: Vec<IdleCart>) -> Result<Vec<IdleCart>, Unavailable> {
-        let mut unchanged = Vec::with_capacity(unchecked.len());
+    /// Leaves out the carts that only look idle because their latest activity is not flushed yet.
+    /// A cart whose unflushed change was no activity stays, as it is now.
+    pub(super) async fn still_idle(
+        &self,
+        mut unchecked: Vec<IdleCart>,
+        filter: &IdleFilter,
+    ) -> Result<Vec<IdleCart>, Unavailable> {
+        let mut idle_carts = Vec::with_capacity(unchecked.len());
         while !unchecked.is_empty() {
             let users: Vec<_> = unchecked.iter().map(|cart| cart.user_id.clone()).collect();
             let replies = self.cache.take(&self.cache.fence.get(), &users).await;
@@ -73,17 +83,18 @@ impl Carts {
             }
             for (idle, reply) in std::mem::take(&mut unchecked).into_iter().zip(replies) {
                 match reply {
-                    Ok(taken) if taken.as_ref().is_none_or(|taken| taken.cart.stamp <= idle.stamp) => {
-                        unchanged.push(idle)
+                    Ok(Some(taken)) if taken.cart.stamp > idle.stamp => {
+                        idle_carts.extend(idle.as_of(&taken.cart, filter))
                     }
+                    Ok(_) => idle_carts.push(idle),
                     Err(Obstacle::NoRoom) => unchecked.push(idle),
                     Err(Obstacle::Unavailable(error)) => return Err(error),
                     _ => {}
                 }
             }
         }
-        unchanged.sort_by(|a, b| a.user_id.cmp(&b.user_id));
-        Ok(unchanged)
+        idle_carts.sort_by(|a, b| a.user_id.cmp(&b.user_id));
+        Ok(idle_carts)
     }
 }
 

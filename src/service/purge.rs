@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Default)]
 pub struct Purged {
     pub deleted: u64,
-    /// Idle in MySQL, but changed since or in use.
+    /// Old enough in MySQL, but changed since or in use.
     pub kept: u64,
 }
 
@@ -47,7 +47,7 @@ impl Carts {
         loop {
             let page = self.store.idle_carts(&filter, now, after.as_ref(), CARTS_PER_STEP).await?;
             let found = page.carts.len();
-            let idle = self.without_changed(page.carts).await?;
+            let idle = self.still_idle(page.carts, &filter).await?;
             let deleted = if dry_run { idle.len() } else { self.purge_carts(&idle, now.minus(idle_for)).await? };
             purged.deleted += deleted as u64;
             purged.kept += (found - deleted) as u64;

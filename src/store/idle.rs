@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::Store;
 use super::sql::{self, Literal};
 use super::stored::STAMP;
-use crate::cart::{Line, Metadata, ProductId, Stamp, Timestamp, UserId, Version};
+use crate::cart::{Cart, Line, Metadata, ProductId, Stamp, Timestamp, UserId, Version};
 use crate::outage::Unavailable;
 
 /// How many rows one step looks at.
@@ -72,7 +72,31 @@ pub struct IdlePage {
     pub next: Option<UserId>,
 }
 
+impl IdleCart {
+    /// What the row will show once it has this later state of the cart. `None` if the filter will then leave it out.
+    pub fn as_of(self, cart: &Cart, filter: &IdleFilter) -> Option<Self> {
+        (cart.active_at == self.updated_at && filter.allows_content_of(cart)).then(|| Self {
+            version: cart.version,
+            line_count: cart.lines.len() as u32,
+            total_quantity: cart.total_quantity,
+            metadata: cart.metadata.clone(),
+            items: Some(cart.lines.clone()),
+            stamp: cart.stamp,
+            listed_lines: cart.lists.line_count(),
+            ..self
+        })
+    }
+}
+
 impl IdleFilter {
+    /// What `conditions` asks of a cart's lines, for one that the tables do not have yet.
+    fn allows_content_of(&self, cart: &Cart) -> bool {
+        let has = |product: &ProductId| cart.lines.iter().any(|line| line.product_id == *product);
+        (self.include_empty || !cart.lines.is_empty())
+            && (self.with_lists || cart.lists.is_empty())
+            && self.product_id.as_ref().is_none_or(has)
+    }
+
     fn conditions(&self, now: Timestamp) -> String {
         let idle_since = Literal(now.minus(self.idle_for));
         let mut conditions = format!("updated_at <= {idle_since} AND {LAST_ACTIVE} <= {idle_since}");
@@ -106,8 +130,8 @@ impl Store {
         after: Option<&UserId>,
         limit: usize,
     ) -> Result<IdlePage, Unavailable> {
-        let pattern = filter.prefix.replace('!', "!!").replace('%', "!%").replace('_', "!_") + "%";
-        let mut range = format!("FROM cartback_carts AS cart WHERE user_id LIKE {} ESCAPE '!'", Literal(&pattern));
+        let has_prefix = sql::starts_with("user_id", &filter.prefix);
+        let mut range = format!("FROM cartback_carts AS cart WHERE {has_prefix}");
         if let Some(after) = after {
             range += &format!(" AND user_id > {}", Literal(after));
         }

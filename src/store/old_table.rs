@@ -1,6 +1,6 @@
 //! Streams the rows of a shop's own query, a user at a time.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -17,7 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ROW_TIMEOUT: Duration = Duration::from_secs(3600);
 /// In UTC, so that a TIMESTAMP column gives the same dates on every server.
 const SESSION: &str = "SET NAMES utf8mb4; SET SESSION net_write_timeout = 600, time_zone = '+00:00'";
-const NAMED_COLUMNS: [&str; 4] = ["attributes", "metadata", "added_at", "updated_at"];
+const NAMED_COLUMNS: [&str; 5] = ["attributes", "metadata", "cart_metadata", "added_at", "updated_at"];
 const NO_SUCH_TABLE: u16 = 1146;
 
 /// Each column as text. `None` is NULL, or a column that the query does not have.
@@ -28,6 +28,7 @@ pub struct OldRow {
     pub quantity: Option<Vec<u8>>,
     pub attributes: Option<Vec<u8>>,
     pub metadata: Option<Vec<u8>>,
+    pub cart_metadata: Option<Vec<u8>>,
     pub added_at: Option<Vec<u8>>,
     pub updated_at: Option<Vec<u8>>,
 }
@@ -35,7 +36,7 @@ pub struct OldRow {
 pub struct OldTable {
     rows: QueryResult<'static, 'static, TextProtocol>,
     /// Where each of `NAMED_COLUMNS` is.
-    places: [Option<usize>; 4],
+    places: [Option<usize>; NAMED_COLUMNS.len()],
 }
 
 impl OldTable {
@@ -71,18 +72,18 @@ impl OldTable {
             _ => None,
         };
         let [user_id, product_id, quantity] = [0, 1, 2].map(&mut take);
-        let [attributes, metadata, added_at, updated_at] = self.places.map(|place| take(place?));
-        Ok(Some(OldRow { user_id, product_id, quantity, attributes, metadata, added_at, updated_at }))
+        let [attributes, metadata, cart_metadata, added_at, updated_at] = self.places.map(|place| take(place?));
+        Ok(Some(OldRow { user_id, product_id, quantity, attributes, metadata, cart_metadata, added_at, updated_at }))
     }
 }
 
-fn places_of_named_columns(names: &[String]) -> anyhow::Result<[Option<usize>; 4]> {
+fn places_of_named_columns(names: &[String]) -> anyhow::Result<[Option<usize>; NAMED_COLUMNS.len()]> {
     ensure!(
         names.len() >= 3,
         "--query must select 3 columns (user id, product id, quantity) or more, and selects {}",
         names.len()
     );
-    let mut places = [None; 4];
+    let mut places = [None; NAMED_COLUMNS.len()];
     for (place, name) in names.iter().enumerate().skip(3) {
         let Some(known) = NAMED_COLUMNS.iter().position(|known| known.eq_ignore_ascii_case(name)) else {
             bail!(
@@ -95,22 +96,35 @@ fn places_of_named_columns(names: &[String]) -> anyhow::Result<[Option<usize>; 4
     Ok(places)
 }
 
+pub struct KnownCart {
+    /// Its row is as an import left it.
+    pub is_as_imported: bool,
+}
+
 impl MySqlUrl {
     /// Those of `users` who have a stored cart, or had one erased. It only reads, so it also works before the first migration.
-    pub async fn users_with_a_cart(&self, users: &[&UserId]) -> anyhow::Result<HashSet<UserId>> {
+    pub async fn users_with_a_cart(&self, users: &[&UserId]) -> anyhow::Result<HashMap<UserId, KnownCart>> {
         let connection = connect(self).await;
         let mut connection = connection.with_context(|| format!("cannot use MySQL at {}", self.address()))?;
-        let mut known = HashSet::new();
+        let mut known = HashMap::new();
         let ids: Vec<_> = users.iter().map(|user| format!("X'{}'", hex::encode(user.as_ref()))).collect();
         let ids = ids.join(",");
-        let rows = format!("SELECT user_id FROM cartback_carts WHERE version > 0 AND user_id IN ({ids})");
+        let is_as_imported = r#"INSTR(markers, CONCAT('"imported":"', version, '"')) > 0"#;
+        let rows =
+            format!("SELECT user_id, {is_as_imported} FROM cartback_carts WHERE version > 0 AND user_id IN ({ids})");
         let erased = tombstones::select("stamp", users).text;
         connection.query_drop(SESSION).await.map_err(cause)?;
         for row in rows_if_migrated(&mut connection, rows).await? {
-            known.insert(UserId::stored(Columns::of(row).require::<String>()?));
+            let mut row = Columns::of(row);
+            known.insert(UserId::stored(row.require::<String>()?), KnownCart { is_as_imported: row.require()? });
         }
         let mut erased = Results([rows_if_migrated(&mut connection, erased).await?].into());
-        known.extend(erased.next_tombstones(users)?.into_iter().map(|(user, _)| user.clone()));
+        known.extend(
+            erased
+                .next_tombstones(users)?
+                .into_iter()
+                .map(|(user, _)| (user.clone(), KnownCart { is_as_imported: false })),
+        );
         connection.disconnect().await.map_err(cause)?;
         Ok(known)
     }

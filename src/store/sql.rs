@@ -97,6 +97,11 @@ pub fn list<'a, T: AsRef<str> + 'a>(ids: impl IntoIterator<Item = &'a T>) -> Str
     if literals.is_empty() { "NULL".into() } else { literals.join(",") }
 }
 
+pub fn starts_with(column: &str, prefix: &str) -> String {
+    let pattern = prefix.replace('!', "!!").replace('%', "!%").replace('_', "!_") + "%";
+    format!("{column} LIKE {} ESCAPE '!'", Literal(&pattern))
+}
+
 pub fn numbers(numbers: &[u64]) -> String {
     numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
 }

@@ -32,6 +32,7 @@ macro_rules! under_every_ack {
 mod ack;
 mod add_ons;
 mod admin;
+mod back_office;
 mod carts;
 mod checkout;
 mod clocks;

@@ -1,8 +1,10 @@
 //! A cart's lines while a command works on them: finding, adding and removing one. The rules are in the other files.
 
 mod change;
+mod import;
 mod merge;
 mod order;
+mod products;
 mod replace;
 mod twins;
 

@@ -14,7 +14,7 @@ impl Lines<'_> {
     }
 
     /// By its name and its parent's, because an id does not survive a merge.
-    fn find_bought(&self, bought: &Line, ordered: &[Line]) -> Option<usize> {
+    pub(super) fn find_bought(&self, bought: &Line, ordered: &[Line]) -> Option<usize> {
         let mut home = Home::default();
         if let Some(parent) = bought.parent_id() {
             let parent = &ordered[place_of(ordered, parent)?];

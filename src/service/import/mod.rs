@@ -1,11 +1,15 @@
-//! Copies carts from a shop's old table.
+//! Copies carts from a shop's old table, or from a file.
 //!
 //! Each cart is one ordinary write, which a cart that has ever been written declines. So an import is safe beside
-//! live traffic, a cart arrives whole or not at all, and a second run skips it.
+//! live traffic, a cart arrives whole or not at all, and a second run skips it. Under `refresh`, a cart that is
+//! still as an import left it takes the write too.
 
-mod batches;
+mod batch;
 mod draft;
+mod file;
+mod json_cart;
 mod row;
+mod table;
 
 use std::ops::AddAssign;
 use std::pin::pin;
@@ -15,10 +19,11 @@ use anyhow::Context;
 use futures_util::future::try_join_all;
 use futures_util::{TryStreamExt, stream};
 
-use self::batches::{Batch, Batches, OldCart};
+pub use self::batch::Source;
+use self::batch::{Batch, Batches, OldCart};
 use super::{Carts, Error};
 use crate::cart::{Command, Effect, Limits};
-use crate::store::{MySqlUrl, OldTable};
+use crate::store::MySqlUrl;
 
 const BATCHES_IN_FLIGHT: usize = 3;
 const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,6 +34,9 @@ pub struct Imported {
     pub rows: u64,
     /// Users who already had a cart.
     pub skipped_carts: u64,
+    /// Carts that a refresh found up to date.
+    pub current_carts: u64,
+    /// Or bad lines of a file.
     pub bad_rows: u64,
     /// Because of their bad rows.
     pub left_out_carts: u64,
@@ -43,6 +51,7 @@ impl AddAssign for Imported {
         self.carts += batch.carts;
         self.rows += batch.rows;
         self.skipped_carts += batch.skipped_carts;
+        self.current_carts += batch.current_carts;
         self.bad_rows += batch.bad_rows;
         self.left_out_carts += batch.left_out_carts;
         self.complaints.extend(batch.complaints);
@@ -53,29 +62,34 @@ impl Imported {
     /// Reports what an import would do, and writes nothing. It takes no `Carts`, because connecting those migrates
     /// and recovers.
     pub async fn dry_run(
-        table: OldTable,
+        source: Source,
+        refresh: bool,
         limits: Limits,
         mysql: &MySqlUrl,
         progress: impl Fn(&Self),
     ) -> anyhow::Result<Self> {
         let rehearse = |Batch { carts, mut report, .. }: Batch| async move {
             let users: Vec<_> = carts.iter().map(|old| &old.cart.user_id).collect();
-            if !users.is_empty() {
-                let known = mysql.users_with_a_cart(&users).await?;
-                carts.iter().for_each(|old| report.count(old.rows, !known.contains(&old.cart.user_id)));
+            if users.is_empty() {
+                return Ok(report);
+            }
+            let known = mysql.users_with_a_cart(&users).await?;
+            for OldCart { cart, rows } in &carts {
+                match known.get(&cart.user_id) {
+                    None if cart.is_empty() => {}
+                    None => report.count_taken(*rows),
+                    Some(known) if refresh && known.is_as_imported => report.count_taken(*rows),
+                    Some(_) => report.skipped_carts += 1,
+                }
             }
             Ok(report)
         };
-        for_each_batch(Batches::new(table, limits), rehearse, progress).await
+        for_each_batch(Batches::new(source, limits), refresh, rehearse, progress).await
     }
 
-    fn count(&mut self, rows: u64, is_new: bool) {
-        if is_new {
-            self.carts += 1;
-            self.rows += rows;
-        } else {
-            self.skipped_carts += 1;
-        }
+    fn count_taken(&mut self, rows: u64) {
+        self.carts += 1;
+        self.rows += rows;
     }
 
     fn complain(&mut self, rows: u64, complaint: String) {
@@ -85,17 +99,22 @@ impl Imported {
 }
 
 impl Carts {
-    pub async fn import(&self, table: OldTable, progress: impl Fn(&Imported)) -> anyhow::Result<Imported> {
-        let batches = Batches::new(table, self.cache.limits());
-        let mut total = for_each_batch(batches, |batch| self.import_batch(batch), progress).await?;
+    pub async fn import(
+        &self,
+        source: Source,
+        refresh: bool,
+        progress: impl Fn(&Imported),
+    ) -> anyhow::Result<Imported> {
+        let batches = Batches::new(source, self.cache.limits());
+        let mut total = for_each_batch(batches, refresh, |batch| self.import_batch(batch, refresh), progress).await?;
         // A run that was stopped may have left carts in Redis alone, and this one has skipped them.
         total.unstored_carts = self.flusher.drain(|_| {}).await?.failed_carts;
         Ok(total)
     }
 
-    async fn import_batch(&self, Batch { carts, mut report, .. }: Batch) -> anyhow::Result<Imported> {
+    async fn import_batch(&self, Batch { carts, mut report, .. }: Batch, refresh: bool) -> anyhow::Result<Imported> {
         let users: Vec<_> = carts.iter().map(|old| old.cart.user_id.clone()).collect();
-        let writes = try_join_all(carts.into_iter().map(|old| self.import_cart(old)));
+        let writes = try_join_all(carts.into_iter().map(|old| self.import_cart(old, refresh)));
         let written = tokio::time::timeout(BATCH_TIMEOUT, writes).await.context("a cart's row stayed locked")??;
         written.into_iter().for_each(|cart| report += cart);
         // Most of these carts are old, and should not crowd the live ones out of Redis.
@@ -103,27 +122,37 @@ impl Carts {
         Ok(report)
     }
 
-    async fn import_cart(&self, OldCart { cart, rows }: OldCart) -> Result<Imported, Error> {
+    async fn import_cart(&self, OldCart { cart, rows }: OldCart, refresh: bool) -> Result<Imported, Error> {
         let user = cart.user_id.clone();
-        let written = self.apply(&user, Command::Import(Box::new(cart)).into()).await?;
-        let is_new = written.effect == Effect::Applied;
-        if is_new {
-            self.committer.commit(&written.seen).await?;
-        }
+        let written = self.apply(&user, Command::Import { cart: Box::new(cart), refresh }.into()).await?;
+        let cart = written.seen.cart();
         let mut report = Imported::default();
-        report.count(rows, is_new);
+        if written.effect == Effect::Applied {
+            self.committer.commit(&written.seen).await?;
+            report.count_taken(rows);
+        } else if refresh && cart.is_as_imported() {
+            report.current_carts += 1;
+        } else if cart.stamp > 0 {
+            report.skipped_carts += 1;
+        }
         Ok(report)
     }
 }
 
 async fn for_each_batch<Work: Future<Output = anyhow::Result<Imported>>>(
     batches: Batches,
+    refresh: bool,
     work: impl Fn(Batch) -> Work,
     progress: impl Fn(&Imported),
 ) -> anyhow::Result<Imported> {
     let batches = stream::try_unfold(batches, |mut batches| async {
         anyhow::Ok(batches.next().await?.map(|batch| (batch, batches)))
     });
+    let work = |mut batch: Batch| {
+        // An empty cart matters only where it takes the place of another.
+        batch.carts.retain(|old| refresh || !old.cart.is_empty());
+        work(batch)
+    };
     let mut reports = pin!(batches.map_ok(work).try_buffer_unordered(BATCHES_IN_FLIGHT));
     let mut total = Imported::default();
     while let Some(report) = reports.try_next().await? {

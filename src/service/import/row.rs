@@ -1,9 +1,12 @@
-//! Reads one row of the old table.
+//! Reads one row of the old table. A file's quantities and dates are read in the same way.
 
 use std::str::FromStr;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
-use crate::cart::{Attributes, InvalidId, LineName, Metadata, Timestamp, UserId};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+use crate::cart::{Attributes, InvalidId, LineName, ListName, Metadata, Timestamp, UserId};
 use crate::store::OldRow;
 
 /// A date may be ahead of the clock by a time zone. Any further, and it is not what it seems: milliseconds, say.
@@ -17,6 +20,9 @@ pub struct Row {
     pub metadata: Metadata,
     pub added_at: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
+    pub list: Option<ListName>,
+    /// For an add-on: its parent's place in the draft.
+    pub parent: Option<usize>,
 }
 
 impl Row {
@@ -25,9 +31,11 @@ impl Row {
         Ok(Self {
             name: LineName { product_id: id("product id", &row.product_id)?, attributes: attributes(&row.attributes)? },
             quantity: quantity(&row.quantity)?,
-            metadata: metadata(&row.metadata)?,
+            metadata: metadata("metadata", &row.metadata)?,
             added_at: date("added_at", &row.added_at, now)?,
             updated_at: date("updated_at", &row.updated_at, now)?,
+            list: None,
+            parent: None,
         })
     }
 }
@@ -36,13 +44,21 @@ pub fn user_of(row: &OldRow) -> Result<UserId, String> {
     id("user id", &row.user_id)
 }
 
+pub fn cart_metadata(row: &OldRow) -> Result<Metadata, String> {
+    metadata("cart_metadata", &row.cart_metadata)
+}
+
 /// Enough of the row to find it, and what is wrong with it.
 pub fn complaint(row: &OldRow, rule: &str) -> String {
     let [user, product, quantity] = [&row.user_id, &row.product_id, &row.quantity].map(|value| match value {
-        Some(bytes) => String::from_utf8_lossy(bytes).chars().take(QUOTED_CHARS).collect(),
+        Some(bytes) => shorten(&String::from_utf8_lossy(bytes)),
         None => "NULL".to_owned(),
     });
-    format!("user {user:?}, product {product:?}, quantity {quantity:?}: {rule}")
+    format!("bad row: user {user:?}, product {product:?}, quantity {quantity:?}: {rule}")
+}
+
+pub fn shorten(text: &str) -> String {
+    text.chars().take(QUOTED_CHARS).collect()
 }
 
 fn id<Id: FromStr<Err = InvalidId>>(column: &str, value: &Option<Vec<u8>>) -> Result<Id, String> {
@@ -55,10 +71,18 @@ fn quantity(value: &Option<Vec<u8>>) -> Result<u32, String> {
     if value.is_none() {
         return Err("quantity: must not be NULL".into());
     }
-    // DECIMAL and FLOAT columns spell 2 as 2.00.
-    let number = text("quantity", value)?.and_then(|text| text.parse::<f64>().ok());
-    let number = number.filter(|number| number.fract() == 0.0 && *number >= 0.0);
-    Ok(number.ok_or("quantity: must be a whole number, 0 or more")? as u32)
+    parse_quantity(text("quantity", value)?.unwrap_or_default())
+}
+
+/// DECIMAL and FLOAT columns spell 2 as 2.00.
+pub fn parse_quantity(text: &str) -> Result<u32, String> {
+    match text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0) {
+        Some(number) if number.fract() == 0.0 => Ok(number as u32),
+        Some(_) => Err("quantity: must be a whole number; count goods that are sold by weight or length in a \
+            smaller unit, such as grams: ROUND(quantity * 1000)"
+            .into()),
+        None => Err("quantity: must be a whole number, 0 or more".into()),
+    }
 }
 
 fn attributes(value: &Option<Vec<u8>>) -> Result<Option<Attributes>, String> {
@@ -68,20 +92,27 @@ fn attributes(value: &Option<Vec<u8>>) -> Result<Option<Attributes>, String> {
     attributes.map_err(|error| bad_json("attributes", &error))
 }
 
-fn metadata(value: &Option<Vec<u8>>) -> Result<Metadata, String> {
-    let Some(text) = text("metadata", value)? else { return Ok(Metadata::default()) };
-    serde_json::from_str(text).map_err(|error| bad_json("metadata", &error))
+fn metadata(column: &str, value: &Option<Vec<u8>>) -> Result<Metadata, String> {
+    let Some(text) = text(column, value)? else { return Ok(Metadata::default()) };
+    serde_json::from_str(text).map_err(|error| bad_json(column, &error))
 }
 
 fn bad_json(column: &str, error: &serde_json::Error) -> String {
-    let cause: String = error.to_string().chars().take(QUOTED_CHARS).collect();
+    let cause = shorten(&error.to_string());
     if error.is_data() { format!("{column}: {cause}") } else { format!("{column}: must be JSON: {cause}") }
 }
 
-/// MySQL's zero date and 0 are no date.
 fn date(column: &str, value: &Option<Vec<u8>>, now: Timestamp) -> Result<Option<Timestamp>, String> {
-    let Some(text) = text(column, value)?.filter(|text| !text.starts_with("0000-00-00")) else { return Ok(None) };
-    let rule = || format!("{column}: must be a date-time in UTC or Unix seconds, from 1970 until now");
+    parse_date(column, text(column, value)?.unwrap_or_default(), now)
+}
+
+/// An empty text, MySQL's zero date and 0 are no date.
+pub fn parse_date(column: &str, text: &str, now: Timestamp) -> Result<Option<Timestamp>, String> {
+    if text.is_empty() || text.starts_with("0000-00-00") {
+        return Ok(None);
+    }
+    let rule =
+        || format!("{column}: must be a time such as 2024-01-31T13:00:00Z, or Unix seconds, from 1970 until now");
     let micros = since_1970(text).ok_or_else(rule)?.as_micros();
     if micros > u128::from(now.micros()) + MAX_AHEAD.as_micros() {
         return Err(rule());
@@ -94,9 +125,10 @@ fn since_1970(text: &str) -> Option<Duration> {
         // Rounded, because a float holds today's µs only nearly.
         return (seconds >= 0.0).then(|| Duration::from_micros((seconds * 1e6).round() as u64));
     }
-    let is_only_a_day = text.len() == "2027-01-02".len();
-    let time = if is_only_a_day { " 00:00:00" } else { "" };
-    humantime::parse_rfc3339_weak(&format!("{text}{time}")).ok()?.duration_since(UNIX_EPOCH).ok()
+    let pieces = Pieces::parse(text).ok()?;
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let time = pieces.to_numeric_offset().unwrap_or(Offset::UTC).to_timestamp(local).ok()?;
+    time.as_duration().try_into().ok()
 }
 
 /// `None` for NULL, and for an empty string.
@@ -117,7 +149,14 @@ mod tests {
 
     #[test]
     fn a_date_has_several_spellings() {
-        for midnight in ["2023-05-01", "2023-05-01 00:00:00", "2023-05-01T00:00:00Z", "1682899200", "1682899200.000"] {
+        for midnight in [
+            "2023-05-01",
+            "2023-05-01 00:00:00",
+            "2023-05-01T00:00:00Z",
+            "1682899200",
+            "1682899200.000",
+            "2023-05-01T02:00:00+02:00",
+        ] {
             assert_eq!(micros(midnight), Ok(Some(1_682_899_200_000_000)), "{midnight}");
         }
         for exact in ["2023-05-01 00:00:00.000123", "1682899200.000123"] {
@@ -126,7 +165,7 @@ mod tests {
         for none in ["", "0", "0000-00-00 00:00:00"] {
             assert_eq!(micros(none), Ok(None), "{none}");
         }
-        for bad in ["yesterday", "-1", "NaN", "1969-12-31", "1682899200000", "2023-05-01T00:00:00+02:00"] {
+        for bad in ["yesterday", "-1", "NaN", "1969-12-31", "1682899200000", "2023-02-30"] {
             assert!(micros(bad).is_err(), "{bad}");
         }
     }

@@ -2,9 +2,11 @@
 
 mod delete;
 mod locked;
+mod old;
 mod read;
 mod write;
 
 pub use self::delete::Scope;
 pub use self::locked::{LockedCart, Opening};
+pub use self::old::{OldCheckout, Retention};
 pub use self::write::{CheckoutChange, carry_out};

@@ -1,37 +1,11 @@
 //! Turns the old table's rows into batches of whole carts, in constant memory.
 
-use super::Imported;
+use super::batch::{Batch, OldCart};
 use super::draft::Draft;
 use super::row::{self, Row};
-use crate::cart::{Cart, Limits, UserId};
+use crate::cart::{Limits, UserId};
 use crate::clock;
 use crate::store::{OldRow, OldTable};
-
-const CARTS_PER_BATCH: usize = 500;
-const BYTES_PER_BATCH: usize = 1 << 20;
-const COMPLAINTS_PER_BATCH: usize = 5000;
-
-/// A whole cart, and how many rows it came from.
-pub struct OldCart {
-    pub cart: Cart,
-    pub rows: u64,
-}
-
-/// Whole carts, and what was left out between them.
-#[derive(Default)]
-pub struct Batch {
-    pub carts: Vec<OldCart>,
-    pub report: Imported,
-    bytes: usize,
-}
-
-impl Batch {
-    fn is_full(&self) -> bool {
-        self.carts.len() >= CARTS_PER_BATCH
-            || self.bytes >= BYTES_PER_BATCH
-            || self.report.complaints.len() >= COMPLAINTS_PER_BATCH
-    }
-}
 
 /// The user whose rows are being read.
 struct Reading {
@@ -40,7 +14,7 @@ struct Reading {
     has_bad_row: bool,
 }
 
-pub struct Batches {
+pub struct TableBatches {
     /// `None` after its last row.
     table: Option<OldTable>,
     limits: Limits,
@@ -48,7 +22,7 @@ pub struct Batches {
     batch: Batch,
 }
 
-impl Batches {
+impl TableBatches {
     pub fn new(table: OldTable, limits: Limits) -> Self {
         Self { table: Some(table), limits, reading: None, batch: Batch::default() }
     }
@@ -97,14 +71,10 @@ impl Batches {
         }
         let user = draft.user().clone();
         match draft.finish(clock::now()) {
-            Ok(cart) if cart.lines.is_empty() => {}
-            Ok(cart) => {
-                self.batch.bytes += cart.bytes();
-                self.batch.carts.push(OldCart { cart, rows });
-            }
+            Ok(cart) => self.batch.push(OldCart { cart, rows }),
             Err(refusal) => {
                 self.batch.report.left_out_carts += 1;
-                self.batch.report.complain(rows, format!("user {:?}, every row: {refusal}", user.as_ref()));
+                self.batch.report.complain(rows, format!("bad row: user {:?}, every row: {refusal}", user.as_ref()));
             }
         }
     }
@@ -112,14 +82,13 @@ impl Batches {
 
 impl Reading {
     fn add(&mut self, old: &OldRow) -> Result<(), String> {
-        let added = Row::parse(old, clock::now()).and_then(|row| {
-            if row.quantity == 0 {
-                return Ok(());
-            }
-            self.rows += 1;
-            self.draft.add(row)
-        });
-        self.has_bad_row |= added.is_err();
-        added
+        self.add_to_draft(old).inspect_err(|_| self.has_bad_row = true)
+    }
+
+    fn add_to_draft(&mut self, old: &OldRow) -> Result<(), String> {
+        let row = Row::parse(old, clock::now())?;
+        self.draft.add_metadata(&row::cart_metadata(old)?).map_err(|rule| format!("cart_metadata: {rule}"))?;
+        self.rows += u64::from(row.quantity > 0);
+        self.draft.add(row).map(drop)
     }
 }

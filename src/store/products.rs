@@ -1,0 +1,83 @@
+//! What a product change reads: the carts that have a product, and the lines that are being paid for.
+//!
+//! It walks the lines by their primary key. An index on `product_id` would be paid for by every flush.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::sql::{self, Literal};
+use super::stored::{self, RowState};
+use super::{Store, lines};
+use crate::cart::{BeingPaid, Replacements, Timestamp, UserId};
+use crate::outage::Unavailable;
+
+const CARTS_PER_STEP: usize = 5000;
+/// For how long an open checkout without a hold is taken to be a payment under way.
+const PAYING_TIME: Duration = Duration::from_secs(86_400);
+
+impl Store {
+    /// One step of a walk: the users who have an old product, and where the next step starts.
+    pub async fn users_with_products(
+        &self,
+        replacements: &Replacements,
+        active_since: Option<Timestamp>,
+        after: &str,
+    ) -> Result<(Vec<UserId>, Option<String>), Unavailable> {
+        let step = self.step("cartback_carts", "user_id", after, CARTS_PER_STEP).await?;
+        let is_old = format!("product_id IN ({})", sql::list(replacements.old_products()));
+        let select_from = |table| match active_since {
+            None => {
+                format!("SELECT user_id FROM {table} FORCE INDEX (PRIMARY) WHERE {} AND {is_old}", step.has("user_id"))
+            }
+            Some(since) => format!(
+                "SELECT cart.user_id FROM cartback_carts AS cart FORCE INDEX (PRIMARY) \
+                 STRAIGHT_JOIN {table} AS item FORCE INDEX (PRIMARY) ON item.user_id = cart.user_id \
+                 WHERE {} AND updated_at >= {} AND {is_old}",
+                step.has("cart.user_id"),
+                Literal(since),
+            ),
+        };
+        // One statement reads both tables at one moment, so a line that moves between them is in one.
+        let select = ["cartback_items", "cartback_list_items"].map(select_from).join(" UNION ");
+        let users: Vec<String> = self.read(vec![sql::query("find_products", select)]).await?.next()?;
+        Ok((users.into_iter().map(UserId::stored).collect(), step.last))
+    }
+
+    /// For each user. `None` if the lines of one of the user's checkouts are damaged.
+    pub async fn being_paid(&self, users: &[&UserId], now: Timestamp) -> Result<Vec<Option<BeingPaid>>, Unavailable> {
+        let checkouts = "cartback_checkouts AS checkout FORCE INDEX (by_owner)";
+        let paying = format!(
+            "WHERE owner IN ({}) AND status = 'open' AND (held_until > {} OR created_at > {})",
+            sql::list(users.iter().copied()),
+            Literal(now),
+            Literal(now.minus(PAYING_TIME)),
+        );
+        let select_lines = format!(
+            "SELECT item.checkout_id, {} FROM {checkouts} STRAIGHT_JOIN cartback_checkout_items AS item \
+             FORCE INDEX (PRIMARY) ON item.checkout_id = checkout.checkout_id {paying} ORDER BY item.added_at",
+            lines::selected_columns("NULL"),
+        );
+        // The counts come first, so that the checkouts are no older than they are.
+        let queries = vec![
+            stored::select_rows("decisions", users, ""),
+            stored::select_tombstones(users),
+            sql::query("paying_checkouts", format!("SELECT owner, checkout_id FROM {checkouts} {paying}")),
+            sql::query("paying_lines", select_lines),
+        ];
+        let mut results = self.read(queries).await?;
+        let mut carts = results.next_stored_rows(RowState::Unlocked)?;
+        results.add_tombstones(users, &mut carts)?;
+        let owners: Vec<(String, String)> = results.next()?;
+        let mut lines = results.next_lines()?;
+
+        let mut by_owner: HashMap<String, Vec<_>> = HashMap::new();
+        for (owner, checkout) in owners {
+            by_owner.entry(owner).or_default().extend(lines.remove(&checkout));
+        }
+        let of_user = |&user: &&UserId| {
+            let checkouts = by_owner.remove(user.as_ref()).into_iter().flatten().collect::<Option<_>>()?;
+            Some(BeingPaid { decisions: carts.get(user).map_or(0, |cart| cart.decisions), checkouts })
+        };
+        Ok(users.iter().map(of_user).collect())
+    }
+}

@@ -1,0 +1,35 @@
+//! Walks a table's primary key in steps, so that no statement has to look at the whole table.
+
+use super::Store;
+use super::sql::{self, Literal};
+use crate::outage::Unavailable;
+
+/// A range of keys.
+pub struct Step {
+    after: String,
+    /// `None` at the end of the table.
+    pub last: Option<String>,
+}
+
+impl Step {
+    pub fn has(&self, key: &str) -> String {
+        let after = format!("{key} > {}", Literal(&self.after));
+        match &self.last {
+            Some(last) => format!("{after} AND {key} <= {}", Literal(last)),
+            None => after,
+        }
+    }
+}
+
+impl Store {
+    /// The next `rows` rows. A walk starts after the empty text, which is no id.
+    pub(super) async fn step(&self, table: &str, key: &str, after: &str, rows: usize) -> Result<Step, Unavailable> {
+        let select = format!(
+            "SELECT {key} FROM {table} FORCE INDEX (PRIMARY) WHERE {key} > {} ORDER BY {key} LIMIT 1 OFFSET {}",
+            Literal(after),
+            rows - 1,
+        );
+        let last = self.read(vec![sql::query("step", select)]).await?.next_row()?;
+        Ok(Step { after: after.to_owned(), last })
+    }
+}
