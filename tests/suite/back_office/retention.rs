@@ -66,6 +66,7 @@ async fn many_checkouts_go_in_bounded_steps() {
     let columns = "checkout_id, user_id, owner, cart_version, status, created_at, line_count";
     shop.db.run(&format!("INSERT INTO cartback_checkouts ({columns}) VALUES {}", rows.join(","))).await;
     let mysql = Proxy::to(shop.db.port).await;
+    mysql.take_sent();
 
     let summary = purge(&shop, &["--mysql-url", &shop.db.url_through(mysql.port)]).await;
 
