@@ -120,7 +120,7 @@ pub fn rows_of(table: &str, key: &str, ids: &str) -> String {
 
 /// Reads a time column as µs, whatever the session's time zone.
 pub fn micros(column: &str) -> String {
-    format!("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {column})")
+    format!("TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', {column})")
 }
 
 /// `head row separator row ... tail`, as one statement if it fits and none if there are no rows.
