@@ -80,7 +80,7 @@ pub async fn list_abandoned(carts: Data<Carts>, http: HttpRequest) -> Result<Jso
 }
 
 pub async fn erase_user(carts: Data<Carts>, request: Request) -> Result<HttpResponse, Problem> {
-    carts.erase(&request.user()?).await?;
+    carts.erase(&request.user()?, request.actor.as_ref()).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 

@@ -7,6 +7,8 @@ mod carts;
 mod checkouts;
 mod docs;
 mod drain;
+mod events;
+mod export;
 mod fair;
 mod gate;
 mod json;

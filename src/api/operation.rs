@@ -134,7 +134,12 @@ impl Operation {
             "Idempotency-Key",
             "1 to 255 bytes. A repeat changes nothing, and is marked `Idempotent-Replayed: true`.",
         )
+        .leaves_events()
         .fails(&[Code::VersionMismatch, Code::IdempotencyKeyReused])
+    }
+
+    pub fn leaves_events(&mut self) -> &mut Self {
+        self.header("Cartback-Actor", "Who makes the request, in up to 128 bytes. Its events show it as `actor`.")
     }
 
     pub fn writes_cart(&mut self) -> &mut Self {

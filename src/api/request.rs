@@ -14,8 +14,9 @@ use validator::Validate;
 
 use super::json::first_violation;
 use super::problem::Problem;
-use crate::cart::{Conditions, IdempotencyKey, InvalidId, LineId, Precondition, UserId, Version};
+use crate::cart::{Actor, Conditions, IdempotencyKey, InvalidId, LineId, Precondition, UserId, Version};
 
+const ACTOR: HeaderName = HeaderName::from_static("cartback-actor");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const PREFER: HeaderName = HeaderName::from_static("prefer");
 const MAX_KEY_BYTES: usize = 255;
@@ -25,6 +26,7 @@ pub struct Request {
     /// It asks for no cart in the reply.
     pub minimal: bool,
     pub precondition: Precondition,
+    pub actor: Option<Actor>,
     key: Option<IdempotencyKey>,
     http: HttpRequest,
 }
@@ -51,7 +53,8 @@ impl Request {
     /// `meaning` is what the request asks for, to tell a repeat from another use of its key.
     /// Stored keys hold a digest of it, so a request's meaning must never be spelled in another way.
     pub fn conditions(&self, meaning: &impl Serialize) -> Conditions {
-        Conditions { precondition: self.precondition.clone(), key: self.key.map(|key| key.bind(meaning)) }
+        let key = self.key.map(|key| key.bind(meaning));
+        Conditions { precondition: self.precondition.clone(), key, actor: self.actor.clone() }
     }
 
     pub fn already_has(&self, version: Version) -> bool {
@@ -75,6 +78,7 @@ impl Request {
         Ok(Self {
             minimal: prefers_minimal(headers),
             precondition: precondition(headers),
+            actor: actor(headers)?,
             key: idempotency_key(headers)?,
             http: http.clone(),
         })
@@ -99,6 +103,11 @@ pub fn query<T: DeserializeOwned + Validate>(http: &HttpRequest) -> Result<T, Pr
         serde_path_to_error::deserialize(pairs).map_err(|error| Problem::invalid(error.path(), error.inner()))?;
     query.validate().map_err(|errors| first_violation(&errors))?;
     Ok(query)
+}
+
+fn actor(headers: &HeaderMap) -> Result<Option<Actor>, Problem> {
+    let Some(name) = headers.get(ACTOR) else { return Ok(None) };
+    Actor::parse(name.as_bytes()).map_err(|rule| Problem::invalid("Cartback-Actor", rule))
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<IdempotencyKey>, Problem> {

@@ -9,10 +9,10 @@ use super::bodies::{AddItem, CheckOut, Complete, EditLine, Merge, MoveLine, Patc
 use super::gate::DEADLINE;
 use super::operation::Operation;
 use super::problem::Code::{
-    CartEmpty, CartTooLarge, CheckoutCancelled, CheckoutCompleted, CheckoutHeld, CheckoutSuperseded, LineUnavailable,
-    QuantityLimit, TooManyHolds, TooManyLines,
+    CartEmpty, CartTooLarge, CheckoutCancelled, CheckoutCompleted, CheckoutHeld, CheckoutSuperseded, CursorExpired,
+    LineUnavailable, NotFound, QuantityLimit, TooManyHolds, TooManyLines,
 };
-use super::{admin, carts, checkouts, probes, products};
+use super::{admin, carts, checkouts, events, export, probes, products};
 use crate::cart::{Cart, Checkout};
 use crate::service::{Replaced, Status, Tally};
 
@@ -219,8 +219,28 @@ fn admin_endpoints() -> Vec<Endpoint> {
                 .returns::<Replaced>(200, "What was changed")
         })
         .slow(),
+        endpoint("GET /v1/carts/{user_id}/history", admin, events::get_history, |op| {
+            op.about(
+                "Get a cart's history",
+                "Its events, newest first, up to the latest click. 404 while history is off.",
+            )
+            .query::<events::EventQuery>()
+            .returns::<events::HistoryPage>(200, "A page")
+        }),
+        endpoint("GET /v1/admin/events", admin, events::list_events, |op| {
+            op.about("Follow the events", "Each stored event once, and each cart's in order. 404 while history is off.")
+                .query::<events::EventQuery>()
+                .returns::<events::EventPage>(200, "A page")
+                .fails(&[NotFound, CursorExpired])
+        }),
+        endpoint("GET /v1/admin/users/{user_id}", admin, export::export_user, |op| {
+            op.about("Export a user", "All that erasing the user would remove, as a stream.")
+                .returns::<export::UserExport>(200, "The export")
+                .with_header(200, "Cache-Control", "`no-store`")
+        }),
         endpoint("DELETE /v1/admin/users/{user_id}", admin, admin::erase_user, |op| {
-            op.about("Erase a user", "Removes the cart's lines, lists, metadata, keys and checkouts from both stores.")
+            op.about("Erase a user", "Removes the cart's lines, lists, metadata, keys, checkouts and events.")
+                .leaves_events()
                 .returns_nothing(204, "Erased")
         })
         .slow(),

@@ -40,6 +40,8 @@ pub struct CacheSettings {
     /// How long a clean, idle cart stays in Redis.
     pub ttl: Duration,
     pub limits: Limits,
+    /// How long events are kept. With `None`, writes leave none.
+    pub history: Option<Duration>,
     /// How many replicas have to confirm a write.
     pub replicas: u32,
     /// The memory for this instance's local carts.
@@ -93,6 +95,10 @@ impl Cache {
 
     pub fn limits(&self) -> Limits {
         self.settings.limits
+    }
+
+    pub fn history(&self) -> Option<Duration> {
+        self.settings.history
     }
 
     pub fn topology(&self) -> &'static str {

@@ -3,12 +3,22 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Version;
+use super::{Actor, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
     pub precondition: Precondition,
     pub key: Option<KeyedRequest>,
+    /// For the write's events. It is kept here so that it also reaches whoever finishes a merge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<Actor>,
+}
+
+impl Conditions {
+    /// None at all, for a further step of the same request.
+    pub fn only_actor(&self) -> Self {
+        Self { actor: self.actor.clone(), ..Self::default() }
+    }
 }
 
 /// The versions at which a request may go ahead.

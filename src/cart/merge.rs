@@ -20,6 +20,8 @@ pub struct PendingMerge {
 /// What a guest brings to a merge.
 #[derive(Clone, Debug)]
 pub struct Guest {
+    pub user_id: UserId,
+    pub stamp: Stamp,
     pub lines: Vec<Line>,
     pub lists: Lists,
     pub metadata: Metadata,
@@ -31,6 +33,8 @@ pub struct Guest {
 impl Guest {
     pub fn of(cart: &Cart, strategy: Strategy) -> Self {
         Self {
+            user_id: cart.user_id.clone(),
+            stamp: cart.stamp,
             lines: cart.lines.clone(),
             lists: cart.lists.clone(),
             metadata: cart.metadata.clone(),

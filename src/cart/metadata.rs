@@ -78,6 +78,20 @@ impl Metadata {
         Self::of(&pairs)
     }
 
+    /// The top-level names that only one of the two has, or whose values differ, sorted.
+    pub fn keys_that_differ(&self, other: &Self) -> Vec<String> {
+        if self == other {
+            return Vec::new();
+        }
+        let mut differing = self.pairs();
+        for (name, value) in other.pairs() {
+            if differing.remove(&name).is_none_or(|own| own.get() != value.get()) {
+                differing.insert(name, value);
+            }
+        }
+        differing.into_keys().collect()
+    }
+
     fn of(pairs: &Pairs) -> Self {
         Self((!pairs.is_empty()).then(|| to_raw_value(pairs).expect("plain data").into()))
     }

@@ -9,6 +9,7 @@ mod conditions;
 mod decision;
 mod difference;
 mod erasure;
+mod events;
 #[cfg(test)]
 pub mod examples;
 mod id;
@@ -36,6 +37,9 @@ pub use conditions::{Conditions, IdempotencyKey, KeyedRequest, Precondition};
 pub use decision::{Decision, Order};
 pub use difference::Difference;
 pub use erasure::TOMBSTONE_LIFE;
+pub use events::{
+    Actor, Carried, CarriedEvents, Details, Event, EventCause, EventHead, EventType, MergedGuest, from_name,
+};
 pub use id::{CheckoutId, InvalidId, ListName, OrderId, ProductId, UserId};
 pub use line::{Home, Line, LineId, LineName};
 pub use lists::{ListedLine, Lists};
@@ -78,6 +82,8 @@ pub struct Cart {
     pub active_at: Timestamp,
     #[serde(skip)]
     pub markers: Markers,
+    #[serde(skip)]
+    pub events: CarriedEvents,
 }
 
 impl Cart {
@@ -94,6 +100,7 @@ impl Cart {
             stamp,
             active_at: Timestamp::from_micros(stamp),
             markers: Markers::default(),
+            events: CarriedEvents::default(),
         }
     }
 
@@ -132,7 +139,7 @@ impl Cart {
     /// Roughly how many bytes it takes in memory.
     pub fn bytes(&self) -> usize {
         let lines = size_of_val(&self.lines[..]) + self.text_bytes();
-        size_of::<Self>() + lines + self.lists.bytes() + self.markers.bytes()
+        size_of::<Self>() + lines + self.lists.bytes() + self.markers.bytes() + self.events.bytes()
     }
 }
 

@@ -267,6 +267,7 @@ impl Rules<'_> {
             stamp,
             active_at: Timestamp::from_micros(stamp),
             markers: self.cart.markers.clone(),
+            events: self.cart.events.clone(),
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::store::MySqlUrl;
 
 const KEY: &str = "dev";
 const DATABASE: &str = "cartback";
+const HISTORY: Duration = Duration::from_secs(7 * 86_400);
 
 #[derive(Args)]
 pub struct Dev {
@@ -31,7 +32,8 @@ pub struct Dev {
 }
 
 impl Dev {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        self.carts.history.get_or_insert(HISTORY);
         ensure!(
             self.listen.listen.ip().is_loopback(),
             "`dev` has a well-known key, so it listens on loopback only: use `serve`"

@@ -88,6 +88,7 @@ impl Instance {
         // Dropped on return, which ends the tasks.
         let mut background = JoinSet::new();
         background.spawn(self.carts.clone().monitor());
+        background.spawn(self.carts.clone().expire_events());
         if let Some(interval) = self.flush_interval {
             background.spawn(self.carts.flusher.clone().run(interval));
         }

@@ -52,6 +52,9 @@ pub struct CartSettings {
     /// How long changes gather before they are stored
     #[arg(long, env = "CARTBACK_FLUSH_INTERVAL", default_value = "3s", value_parser = period, value_name = "DURATION")]
     pub flush_interval: Duration,
+    /// How long events are kept, such as 7d [default: off, and 7d for `dev`]
+    #[arg(long, env = "CARTBACK_HISTORY", value_parser = period_or_off, value_name = "DURATION")]
+    pub history: Option<Duration>,
     /// How long a clean, idle cart stays in Redis
     #[arg(long, env = "CARTBACK_CACHE_TTL", default_value = "1h", value_parser = period, value_name = "DURATION")]
     cache_ttl: Duration,
@@ -135,6 +138,7 @@ impl CartSettings {
             prefix: self.key_prefix.clone(),
             ttl: self.cache_ttl,
             limits: self.limits(),
+            history: self.history.filter(|history| !history.is_zero()),
             replicas: self.acks.replicas(),
             local_bytes: self.copies_mb << 20,
         };
@@ -175,6 +179,12 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 fn period(text: &str) -> Result<Duration, &'static str> {
     let sensible = Duration::from_millis(10)..=Duration::from_secs(3650 * 86_400);
     Some(duration(text)?).filter(|period| sensible.contains(period)).ok_or("it must be between 10ms and 3650d")
+}
+
+/// Off is 0.
+fn period_or_off(text: &str) -> Result<Duration, &'static str> {
+    let is_off = ["", "off"].contains(&text.trim().to_lowercase().as_str()) || duration(text) == Ok(Duration::ZERO);
+    if is_off { Ok(Duration::ZERO) } else { period(text) }
 }
 
 /// Braces would move the hash tag, and `*` or `[` would widen the scan of `resync`.

@@ -93,7 +93,7 @@ impl Carts {
             let cart = seen.cart();
             let has_seen_key = conditions.key.as_ref().map_or(Ok(false), |key| cart.markers.has_seen(key))?;
             if has_seen_key {
-                conditions = Conditions::default();
+                conditions = conditions.only_actor();
             }
             // On a later pass, the key may be there because of this very request.
             let is_replay = *is_replay.get_or_insert(has_seen_key);
@@ -191,7 +191,8 @@ fn judge_opening(
     };
     changes.extend(held_until.map(|until| CheckoutChange::Hold { id: id.clone(), now, until }));
     // Coming back to a checkout is activity too, and only a decision records that.
-    let write = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Ordered::default()).into());
+    let command = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Ordered::default()));
+    let write = command.map(|command| Write { command, conditions: conditions.only_actor() });
     changes.extend(conditions.key.clone().map(|key| CheckoutChange::RememberKey { id, key }));
     Ok(Judgement { write, changes, answer })
 }

@@ -64,6 +64,7 @@ impl Carts {
             Err(refusal) => return self.refuse(locked, seen, refusal).await,
         };
 
+        let actor = write.as_ref().and_then(|write| write.conditions.actor.clone());
         let mut counted = seen.clone();
         if let Some(write) = write {
             // One call only: clearing an obstacle could need the row that we hold.
@@ -85,7 +86,11 @@ impl Carts {
             };
         }
         let unsaved = Unsaved::new(counted.cart(), counted.generation());
-        if let Err(error) = locked.commit(unsaved, &changes, self.revision_for(user, seen.generation())).await {
+        let event = self
+            .cache
+            .history()
+            .and_then(|_| changes.iter().find_map(|change| change.event(counted.cart(), actor.as_ref())));
+        if let Err(error) = locked.commit(unsaved, &changes, event, self.revision_for(user, seen.generation())).await {
             return self.after_failure(seen, error).await;
         }
         // The commit stands even if this fails. The cart then stays dirty.

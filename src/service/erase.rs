@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Carts, Error};
-use crate::cart::{Cart, Command, UserId};
+use crate::cart::{Actor, Cart, Command, Conditions, Stamp, UserId, Write};
 use crate::outage::Unavailable;
 use crate::store::Scope;
 
@@ -14,14 +14,16 @@ use crate::store::Scope;
 const PATIENCE: Duration = Duration::from_secs(4);
 
 impl Carts {
-    /// Removes the cart's lines, metadata, keys and checkouts from both stores.
-    pub async fn erase(&self, user: &UserId) -> Result<(), Error> {
+    /// Removes the cart's lines, metadata, keys, checkouts and events from both stores.
+    pub async fn erase(&self, user: &UserId, actor: Option<&Actor>) -> Result<(), Error> {
         self.faults.check_can_commit()?;
         self.store.thin_out_checkouts(user, Scope::Named).await?;
-        tokio::time::timeout(PATIENCE, self.erase_cart(user)).await.map_err(|_| Unavailable::TimedOut)?
+        let erased = tokio::time::timeout(PATIENCE, self.erase_cart(user, actor)).await;
+        self.erase_events(user, erased.map_err(|_| Unavailable::TimedOut)??, actor).await
     }
 
-    async fn erase_cart(&self, user: &UserId) -> Result<(), Error> {
+    /// Returns the stamp of the erasure.
+    async fn erase_cart(&self, user: &UserId, actor: Option<&Actor>) -> Result<Stamp, Error> {
         let is_stuck = |error: &Error| matches!(error, Error::Unavailable(Unavailable::Damaged | Unavailable::Refused));
         loop {
             // A merge that is under way comes first, so that the checkouts it brings are erased too. But a cart that
@@ -30,10 +32,11 @@ impl Carts {
                 Err(error) if is_stuck(&error) => true,
                 finished => finished.map(|()| false)?,
             };
-            let erased = self.apply(user, Command::Erase { even_if_frozen }.into()).await?;
+            let conditions = Conditions { actor: actor.cloned(), ..Conditions::default() };
+            let erased = self.apply(user, Write { command: Command::Erase { even_if_frozen }, conditions }).await?;
             match self.checkout_committer.commit(&erased.seen).await {
                 Err(Unavailable::Unconfirmed) => {}
-                committed => return Ok(committed?),
+                committed => return Ok(committed.map(|()| erased.seen.cart().stamp)?),
             }
         }
     }

@@ -103,7 +103,8 @@ impl Carts {
             self.absorb_with_checkouts(guest, merge).await?
         };
         let settle = Command::Settle { merge_id: merge.id.clone(), absorbed: target.effect == Effect::Applied };
-        let settled = self.send(&guest.user_id, Arc::new(settle.into())).await?;
+        let settle = Write { command: settle, conditions: merge.conditions.only_actor() };
+        let settled = self.send(&guest.user_id, Arc::new(settle)).await?;
         self.acknowledge(&settled.seen).await?;
         Ok(target)
     }

@@ -5,6 +5,9 @@ mod ack;
 mod checkout;
 mod decide;
 mod erase;
+mod erase_events;
+mod export;
+mod history;
 mod import;
 mod load;
 mod merge;
@@ -24,6 +27,7 @@ use anyhow::{bail, ensure};
 
 pub use self::ack::Ack;
 pub use self::checkout::Origin;
+pub use self::export::Export;
 pub use self::import::{Imported, Source};
 pub use self::products::Replaced;
 pub use self::purge::Purged;
@@ -31,7 +35,7 @@ pub use self::status::Status;
 pub use self::submit::Written;
 pub use crate::fault::Fault;
 pub use crate::flush::Tally;
-pub use crate::store::{IdleCart, IdleFilter};
+pub use crate::store::{EventId, EventsJson, FeedCursor, FeedPage, IdleCart, IdleFilter};
 
 use self::load::Loader;
 use self::monitor::KnownFaults;

@@ -71,7 +71,10 @@ impl Carts {
             }
             let purges = try_join_all(carts.iter().map(|cart| self.purge_cart(cart)));
             let purged = tokio::time::timeout(PATIENCE, purges).await.context("a cart's row stayed locked")??;
-            deleted += purged.into_iter().filter(|&is_purged| is_purged).count();
+            let purged = carts.iter().zip(purged).filter(|&(_, is_purged)| is_purged);
+            let purged: Vec<_> = purged.map(|(cart, _)| (&cart.user_id, cart.stamp)).collect();
+            self.finish_deleting_events(&purged).await?;
+            deleted += purged.len();
         }
         Ok(deleted)
     }

@@ -58,6 +58,10 @@ impl Carts {
                 (Err(Obstacle::Cold(lease)), Some(erasure)) => {
                     Some(Box::pin(self.load_for(erasure, user, lease)).await?)
                 }
+                (Err(Obstacle::FullOfEvents(seen)), _) => {
+                    let has_room = !seen.cached.is_full_of_events() || Box::pin(self.store_events(&seen)).await?;
+                    has_room.then_some(seen.cached)
+                }
                 (Err(Obstacle::Damaged(damaged)), _) => Box::pin(self.get_past(damaged, user, erasure)).await?,
                 (Err(obstacle), _) => {
                     first_obstacle.get_or_insert_with(Instant::now);

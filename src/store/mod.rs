@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod errors;
+mod events;
 mod faults;
 mod fence;
 mod idle;
@@ -26,6 +27,7 @@ mod view;
 
 pub use self::checkouts::{CheckoutChange, LockedCart, OldCheckout, Opening, Retention, Scope};
 pub use self::errors::StoreError;
+pub use self::events::{Direction, EventId, EventsJson, FeedCursor, FeedPage, UserEvents};
 pub use self::fence::LastRecovery;
 pub use self::idle::{IdleCart, IdleFilter, IdlePage};
 pub use self::journal::{JournalRow, JournalSize};

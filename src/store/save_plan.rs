@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::events::EventBatch;
 use super::lines::listed::{self, StoredLists};
 use super::lines::{self, LinesById, TableEdit, delete_from};
 use super::sql::{self, Literal, Nullable, Statement};
@@ -78,6 +79,7 @@ pub struct SavePlan<'a> {
     erased_users: Vec<&'a UserId>,
     tombstones: Vec<String>,
     checkout_statements: Vec<Statement>,
+    pub events: EventBatch<'a>,
 }
 
 impl<'a> SavePlan<'a> {
@@ -111,6 +113,7 @@ impl<'a> SavePlan<'a> {
         let verdict = judge(cart.stamp, stored, lines_differ)?;
         if verdict == Verdict::Written {
             self.add_cart(unsaved, stored);
+            self.events.add_cart(cart, stored);
             let user = &cart.user_id;
             self.lines.add(user, &lines, cart.lines.is_empty(), |line| lines::values(Literal(user), line));
             if let Some(listed) = listed {
@@ -186,6 +189,7 @@ impl<'a> SavePlan<'a> {
             erase_from("cartback_carts"),
             tombstones::upsert(&self.tombstones),
             self.checkout_statements.clone(),
+            self.events.statements(),
         ];
         statements.extend(others.into_iter().flatten());
         statements

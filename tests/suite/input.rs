@@ -198,5 +198,5 @@ async fn roles_nest_and_guard_every_v1_route() {
             guarded += 1;
         }
     }
-    assert_eq!(guarded, 28);
+    assert_eq!(guarded, 31);
 }

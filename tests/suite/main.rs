@@ -41,6 +41,7 @@ mod conditions;
 mod deployed;
 mod dev;
 mod erasure;
+mod events;
 mod explore;
 mod faults;
 mod histories;

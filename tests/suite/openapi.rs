@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::Shop;
 
 /// HTTP's own, which OpenAPI leaves out.
-const FRAMING: [&str; 3] = ["content-length", "content-type", "date"];
+const FRAMING: [&str; 4] = ["content-length", "content-type", "date", "transfer-encoding"];
 
 fn operations(document: &Value) -> Vec<(String, &Value)> {
     let mut operations = Vec::new();
@@ -28,7 +28,7 @@ fn example_body(document: &Value, operation: &Value) -> String {
 
 #[tokio::test]
 async fn every_example_works_and_every_status_and_header_is_documented() {
-    let shop = Shop::open(&[]).await;
+    let shop = Shop::open(&["--history=7d"]).await;
     let document = shop.send("GET /openapi.json").await.body;
     let mut headers_seen = HashSet::new();
     for (user, (route, operation)) in operations(&document).into_iter().enumerate() {

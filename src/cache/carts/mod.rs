@@ -31,14 +31,14 @@ pub struct Request {
 }
 
 /// A cart as one call to Redis left it. It counts for as long as the fence names the generation in its head.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Seen {
     pub cached: Arc<CachedCart>,
     pub in_tables: InTables,
 }
 
 /// How much of a cart the tables are known to have.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InTables {
     All,
     Only(StoredNote),
@@ -48,6 +48,15 @@ impl Seen {
     /// Redis tells only a write whether the cart is dirty.
     fn by_read(cached: Arc<CachedCart>) -> Self {
         Self { cached, in_tables: InTables::Only(StoredNote::default()) }
+    }
+
+    /// The cart's entry in the journal, and its next write, can then leave out the events that are stored.
+    fn by_write(cached: Arc<CachedCart>, in_tables: InTables) -> Self {
+        cached.note_stored(match in_tables {
+            InTables::All => cached.cart.stamp,
+            InTables::Only(note) => note.events_through,
+        });
+        Self { cached, in_tables }
     }
 
     pub fn cart(&self) -> &Cart {
@@ -70,6 +79,8 @@ pub struct Answer {
 pub enum Obstacle {
     /// By the cart, as it was in this generation.
     Refused(Refusal, Generation),
+    /// The cart has no room for another event until the tables have those that it carries.
+    FullOfEvents(Seen),
     /// The cart has to be read from MySQL, under this lease.
     Cold(Lease),
     /// The shard has to be recovered, or the known fence is out of date.
@@ -127,6 +138,7 @@ impl Cache {
     pub async fn clean(&self, stored: &[&CachedCart]) -> Result<(), Unavailable> {
         let mut with_ttls = Vec::with_capacity(stored.len());
         for &cached in stored {
+            cached.note_stored(cached.cart.stamp);
             // Redis must not go on naming a user who is erased, or a guest who may be.
             let leaves = cached.cart.is_erased() || cached.cart.names_guest();
             if leaves {

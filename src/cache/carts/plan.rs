@@ -5,14 +5,20 @@ use std::sync::Arc;
 use super::Request;
 use crate::cache::CachedCart;
 use crate::cache::layout::HashEdit;
-use crate::cart::{Effect, Limits, Refusal, Rules, Write};
+use crate::cart::{CarriedEvents, Effect, Limits, Refusal, Rules, Write};
 use crate::clock;
 
 /// Each write is answered with a cart of its own, so a plan takes no more once those are this large.
 const PLAN_BYTES: usize = 1 << 20;
 
 /// The cart as a request leaves it, and the effect if that is a write.
-type Step = Result<(Arc<CachedCart>, Option<Effect>), Refusal>;
+type Step = Result<(Arc<CachedCart>, Option<Effect>), Untaken>;
+
+/// Why the cart does not take a write.
+pub enum Untaken {
+    Refused(Refusal),
+    FullOfEvents,
+}
 
 pub struct Plan {
     pub before: Arc<CachedCart>,
@@ -22,7 +28,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new<'a>(before: Arc<CachedCart>, requests: impl Iterator<Item = &'a Request>, limits: Limits) -> Self {
+    pub fn new<'a>(
+        before: Arc<CachedCart>,
+        requests: impl Iterator<Item = &'a Request>,
+        limits: Limits,
+        keeps_history: bool,
+    ) -> Self {
         let installed = || Arc::new(CachedCart::in_generation(before.cart.clone(), before.head.generation));
         let after = if before.is_installed() { before.clone() } else { installed() };
         let mut plan = Self { before, after, steps: Vec::new() };
@@ -31,7 +42,7 @@ impl Plan {
             if planned_bytes > PLAN_BYTES {
                 break;
             }
-            let effect = request.write.as_ref().map(|write| plan.apply(write, limits)).transpose();
+            let effect = request.write.as_ref().map(|write| plan.apply(write, limits, keeps_history)).transpose();
             if request.write.is_some() {
                 planned_bytes += plan.after.cart.bytes();
             }
@@ -40,11 +51,17 @@ impl Plan {
         plan
     }
 
-    fn apply(&mut self, write: &Write, limits: Limits) -> Result<Effect, Refusal> {
+    fn apply(&mut self, write: &Write, limits: Limits, keeps_history: bool) -> Result<Effect, Untaken> {
+        if keeps_history && write.command.needs_room_for_events() && self.after.is_full_of_events() {
+            return Err(Untaken::FullOfEvents);
+        }
         let rules = Rules { cart: &self.after.cart, limits, now: clock::now() };
-        let (effect, next) = rules.apply(write)?;
-        if let Some(next) = next {
+        let (effect, next) = rules.apply(write).map_err(Untaken::Refused)?;
+        if let Some(mut next) = next {
+            let stored = self.after.stored_through();
+            next.events = CarriedEvents::after_write([rules.cart, &next], write, effect, stored, keeps_history);
             self.after = Arc::new(CachedCart::in_generation(next, self.before.head.generation));
+            self.after.note_stored(stored);
         }
         Ok(effect)
     }
@@ -82,7 +99,7 @@ mod tests {
             Arc::new(CachedCart::leased(cart("a=1 b=1"), Lease::parse("0123456789ab00000000000001-1").unwrap()));
         let limits = Limits { max_lines: 9, max_quantity: 9 };
 
-        let plan = Plan::new(loaded, [add(2), add(9), add(4)].iter(), limits);
+        let plan = Plan::new(loaded, [add(2), add(9), add(4)].iter(), limits, false);
 
         let seen: Vec<_> = plan.steps.iter().map(|step| Some(spell(&step.as_ref().ok()?.0.cart.lines))).collect();
         assert_eq!(seen, [Some("a=3 b=1".into()), None, Some("a=7 b=1".into())]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::plan::Plan;
+use super::plan::{Plan, Untaken};
 use super::{Answer, InTables, LocalCarts, Obstacle, Request, Seen};
 use crate::batcher::{Batcher, Job};
 use crate::cache::layout::HashEdit;
@@ -74,7 +74,8 @@ impl Round {
         let start = later_of(oldest.known.as_ref(), local.map(|local| local.cached));
         let start = start.filter(|cached| cached.head.generation == *generation);
 
-        let plan = start.map(|start| Plan::new(start, jobs.iter().map(|job| &job.request), self.settings.limits));
+        let requests = jobs.iter().map(|job| &job.request);
+        let plan = start.map(|start| Plan::new(start, requests, self.settings.limits, self.settings.history.is_some()));
         let needs_ttl = |plan: &&Plan| !plan.changes_cart() && (is_due_for_renewal || !plan.before.is_installed());
         let ttl =
             plan.as_ref().filter(needs_ttl).map(|plan| self.local.blanks.ttl_for(&plan.after.cart, self.settings.ttl));
@@ -115,8 +116,11 @@ impl Round {
         for (step, job) in plan.steps.into_iter().zip(jobs) {
             job.answer(match step {
                 Ok((cached, None)) => Ok(Answer { seen: Seen::by_read(cached), effect: None }),
-                Ok((cached, effect)) => Ok(Answer { seen: Seen { cached, in_tables }, effect }),
-                Err(refusal) => Err(Obstacle::Refused(refusal, plan.before.head.generation)),
+                Ok((cached, effect)) => Ok(Answer { seen: Seen::by_write(cached, in_tables), effect }),
+                Err(Untaken::Refused(refusal)) => Err(Obstacle::Refused(refusal, plan.before.head.generation)),
+                Err(Untaken::FullOfEvents) => {
+                    Err(Obstacle::FullOfEvents(Seen::by_write(plan.after.clone(), in_tables)))
+                }
             });
         }
     }

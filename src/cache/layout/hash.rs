@@ -6,6 +6,7 @@
 //! | `:<product id>[<tab><attributes>]` | `<quantity> <added at, in µs>[ <metadata>]` |
 //! | `+<its parent's added at>:<product id>[<tab><attributes>]` | The same, for an add-on |
 //! | `lists` | All listed lines, if there are any: see `cart/lists/text.rs` |
+//! | `events` | Those that the tables may lack, if there are any: see `cart/events/carried.rs` |
 //! | `metadata` | The cart's, if it has any |
 //! | `version` | Only while it differs from the stamp |
 //! | `active` | The last activity in µs, only while it differs from the stamp |
@@ -18,14 +19,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use compact_str::{CompactString, ToCompactString};
 
-use super::{Head, Lease, earlier};
+use super::{Head, Lease, StoredNote, earlier};
 use crate::cart::{
-    Attributes, Cart, Difference, Line, LineId, LineName, Lists, Markers, Metadata, ProductId, Stamp, Timestamp, UserId,
+    Attributes, CarriedEvents, Cart, Difference, Line, LineId, LineName, Lists, Markers, Metadata, ProductId, Stamp,
+    Timestamp, UserId,
 };
 use crate::fence::Generation;
 
@@ -36,6 +39,8 @@ const LOST: &str = "lost";
 pub struct CachedCart {
     pub cart: Cart,
     pub head: Head,
+    /// The tables are known to have its events up to this stamp. All who share the cart learn of that at once.
+    stored_through: AtomicU64,
     json: OnceLock<Bytes>,
 }
 
@@ -58,7 +63,7 @@ impl CachedCart {
     pub const WHY_LOST: &str = "its latest entry in the journal is damaged: erase the user";
 
     pub fn new(cart: Cart, head: Head) -> Self {
-        Self { cart, head, json: OnceLock::new() }
+        Self { cart, head, stored_through: AtomicU64::new(0), json: OnceLock::new() }
     }
 
     /// A cart that was read from MySQL, and has yet to take its lease's place.
@@ -86,14 +91,34 @@ impl CachedCart {
         self.head.stamp.is_some()
     }
 
+    pub fn stored_through(&self) -> Stamp {
+        self.stored_through.load(Ordering::Relaxed)
+    }
+
+    pub fn note_stored(&self, through: Stamp) {
+        if !self.cart.events.is_empty() {
+            self.stored_through.fetch_max(through, Ordering::Relaxed);
+        }
+    }
+
+    /// The text of the events that the tables may lack.
+    pub fn unstored_events(&self) -> &str {
+        self.cart.events.text_after(self.stored_through())
+    }
+
+    pub fn is_full_of_events(&self) -> bool {
+        self.cart.events.is_full_after(self.stored_through())
+    }
+
     /// The cart as JSON, which is rendered once however many requests it answers.
     pub fn json(&self) -> Bytes {
         self.json.get_or_init(|| self.cart.to_json().into()).clone()
     }
 
-    /// The whole hash, with `markers` in place of the cart's own.
+    /// The whole hash, with `markers` in place of the cart's own, and without the events that are stored.
     pub fn to_text(&self, markers: &Markers) -> String {
-        let text_bytes = self.cart.text_bytes() + self.cart.lists.text_bytes();
+        let events = self.unstored_events();
+        let text_bytes = self.cart.text_bytes() + self.cart.lists.text_bytes() + events.len();
         let mut text = String::with_capacity(96 + 24 * self.cart.lines.len() + text_bytes);
         text.extend(["head\n", self.head.as_str()]);
         for line in &self.cart.lines {
@@ -101,6 +126,9 @@ impl CachedCart {
         }
         if let Some(lists) = self.cart.lists.as_text() {
             text.extend(["\nlists\n", lists]);
+        }
+        if !events.is_empty() {
+            text.extend(["\nevents\n", events]);
         }
         for (field, value) in other_fields(&self.cart, markers) {
             text.extend(["\n", field, "\n", &value]);
@@ -117,6 +145,8 @@ impl CachedCart {
         let bad = |part: &str| Damaged::hash(format_args!("{part} is not as cartback wrote it"));
         let text = str::from_utf8(text).map_err(|_| bad("a field"))?;
         let mut head = None;
+        let mut events = CarriedEvents::default();
+        let mut note = StoredNote::default();
         let mut lines = Vec::with_capacity(8);
         let mut others = BTreeMap::new();
         let mut parts = text.split('\n');
@@ -127,14 +157,17 @@ impl CachedCart {
                     lines.push(parse_line(field, value).ok_or_else(|| bad("a line"))?)
                 }
                 "head" => head = Head::parse(value),
+                "events" => events = CarriedEvents::from_text(value).ok_or_else(|| bad("an event"))?,
+                "stored" => note = StoredNote::parse(value),
                 // Layout 2 called its note `unstored`.
-                "stored" | "turn" | "unstored" => {}
+                "turn" | "unstored" => {}
                 _ => drop(others.insert(field.to_owned(), value.to_owned())),
             }
         }
 
         let head = head.ok_or_else(|| bad("its head"))?;
         let mut cart = Cart::new(user.clone(), head.stamp.unwrap_or_default(), lines);
+        cart.events = events;
         if let Some(version) = others.remove("version") {
             cart.version = version.parse().map_err(|_| bad("its version"))?;
         }
@@ -150,6 +183,7 @@ impl CachedCart {
             earlier::upgrade(&mut cart);
         }
         let cached = Self::new(cart, head);
+        cached.note_stored(note.events_through);
         if cached.is_lost() {
             return Err(Damaged { reason: Self::WHY_LOST.into(), remains: Some(Arc::new(cached)) });
         }
@@ -192,6 +226,14 @@ impl HashEdit {
             }
         }
 
+        // The hash may have other stored events than `before`, so the field is always written whole.
+        if before.events != after.events {
+            match after.events.text_after(0) {
+                "" => edit.remove.push("events".into()),
+                events => edit.set("events".into(), events.into()),
+            }
+        }
+
         let mut old_fields = other_fields(before, &before.markers);
         for (field, value) in other_fields(after, &after.markers) {
             if old_fields.remove(field).as_ref() != Some(&value) {
@@ -207,7 +249,7 @@ impl HashEdit {
     }
 }
 
-/// All but the head, the lines and the lists.
+/// All but the head, the lines, the lists and the events.
 fn other_fields<'a>(cart: &Cart, markers: &'a Markers) -> BTreeMap<&'a str, String> {
     let mut fields = markers.to_texts();
     fields.extend(cart.metadata.as_json().map(|json| ("metadata", json.to_owned())));

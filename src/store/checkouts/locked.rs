@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::read::{count_holds_after_merge, select_rows as select_checkouts};
 use super::write::CheckoutChange;
-use crate::cart::{Cart, Checkout, CheckoutId, Hold, KeyedRequest, Timestamp, UserId};
+use crate::cart::{Cart, Checkout, CheckoutId, Event, Hold, KeyedRequest, Timestamp, UserId};
 use crate::store::results::Results;
 use crate::store::save_plan::{Found, SavePlan};
 use crate::store::session::Session;
@@ -119,16 +119,20 @@ impl LockedCart {
         self.found.carts.get(&self.user).map_or(0, |row| row.decisions)
     }
 
-    /// Stores the cart and the changes together, if the fence is at this revision.
+    /// Stores the cart, the changes and their event together, if the fence is at this revision.
     pub async fn commit(
         mut self,
         cart: Unsaved<'_>,
         changes: &[CheckoutChange],
+        event: Option<Event<'_>>,
         revision: u64,
     ) -> Result<(), StoreError> {
         self.session.read_changed_lists(&[cart], &mut self.found).await?;
-        let plan = SavePlan::compare(&[cart], &self.found);
+        let mut plan = SavePlan::compare(&[cart], &self.found);
         plan.verdicts[0].clone()?;
+        if let Some(event) = event {
+            plan.events.add(&self.user, &event);
+        }
         let statements = changes.iter().flat_map(|change| change.statements(&self.user)).collect();
         self.session.commit_plan(plan, statements, revision).await.map(drop)
     }

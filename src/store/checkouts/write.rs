@@ -1,7 +1,10 @@
 //! The statements that change checkouts.
 
 use super::delete::{self, Scope};
-use crate::cart::{Checkout, CheckoutId, Decision, KeyedRequest, Line, Order, SupersededBy, Timestamp, UserId};
+use crate::cart::{
+    Actor, Cart, Checkout, CheckoutId, Decision, Event, EventType, KeyedRequest, Line, Order, SupersededBy, Timestamp,
+    UserId,
+};
 use crate::clock;
 use crate::store::lines;
 use crate::store::sql::{self, Literal, Nullable, Statement};
@@ -28,6 +31,16 @@ pub enum CheckoutChange {
 }
 
 impl CheckoutChange {
+    /// The cart cannot carry it, since Redis may count a decision that is never committed.
+    pub fn event<'a>(&self, counted: &Cart, actor: Option<&'a Actor>) -> Option<Event<'a>> {
+        let (kind, id) = match self {
+            Self::Open { checkout, .. } => (EventType::CheckoutOpened, &checkout.checkout_id),
+            Self::Cancel(id) => (EventType::CheckoutCancelled, id),
+            Self::Hold { .. } | Self::RememberKey { .. } => return None,
+        };
+        Some(Event::of_checkout(counted, kind, id, actor))
+    }
+
     pub(super) fn statements(&self, owner: &UserId) -> Vec<Statement> {
         match self {
             Self::Open { checkout, request_digest } => insert(checkout, request_digest),

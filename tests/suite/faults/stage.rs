@@ -11,6 +11,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::purging::Purger;
 use super::traffic::Traffic;
+use crate::events::consumer::Consumer;
 use crate::support::{Database, Instance, Redis, cartback, eventually};
 
 /// How long an instance may go on reading from a deposed primary, with room for a busy machine.
@@ -40,6 +41,7 @@ impl Settings {
         // On a Cluster each look for dirty carts is 64 calls, which a debug build cannot make as often.
         let interval = if self.redis_url.starts_with("redis+cluster") { "2s" } else { "500ms" };
         command.env("CARTBACK_FLUSH_INTERVAL", interval).env("CARTBACK_CACHE_TTL", "30s");
+        command.env("CARTBACK_HISTORY", "1h");
         command.args(arguments).args(&self.flags);
         command
     }
@@ -95,6 +97,14 @@ impl Stage {
         let seeds = self.seed * 100..;
         let lone_shoppers = join_all(seeds.clone().take(4).map(|seed| traffic.shop_alone(seed)));
         let families = join_all(seeds.skip(4).take(6).map(|seed| traffic.share_carts(seed)));
+        let mut consumer = Consumer::default();
+        let follow_the_feed = async {
+            for api in traffic.apis.iter().cycle() {
+                // An instance may be frozen.
+                tokio::time::timeout(Duration::from_secs(1), consumer.read_page(api, 50)).await.ok();
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
         let director = async {
             self.carry_on().await;
             purger.until_one_is_purged().await;
@@ -105,6 +115,7 @@ impl Stage {
         tokio::select! {
             _ = async { tokio::join!(lone_shoppers, families, director) } => {}
             () = purger.run() => {}
+            () = follow_the_feed => {}
         }
 
         for instance in &self.instances {
@@ -118,6 +129,7 @@ impl Stage {
         eventually("the journal is empty", async || self.db.count("cartback_journal").await == 0).await;
         let mut violations = traffic.history.take().violations(api, &self.db).await;
         violations.extend(purger.violations(&self.db).await);
+        violations.extend(consumer.violations(api, &self.db).await);
         violations
     }
 

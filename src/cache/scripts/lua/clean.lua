@@ -10,7 +10,7 @@ return shared.each_call(3, function(call, cart, dirty, failures)
   local user = shared.user_of(cart)
   local head, is_dirty = unpack(redis.call('HMGET', cart, 'head', 'stored'))
   if head == stored_head then
-    redis.call('HDEL', cart, 'stored')
+    redis.call('HDEL', cart, 'stored', 'events')
     redis.call('PEXPIRE', cart, ttl_ms, 'LT')
     shared.unmark(user, dirty, failures)
   elseif is_dirty then
