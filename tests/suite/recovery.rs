@@ -143,20 +143,26 @@ async fn a_stalled_recovery_cannot_seal_after_another_wipe() {
 #[tokio::test]
 async fn a_stalled_rebuild_cannot_overwrite_what_came_after_it() {
     let mut shop = shop_with_a_journaled_write().await;
+    shop.set("bo", "teapot", 1).await.ok();
     shop.instance.process.kill();
     let (stalled, redis) = shop.behind_redis_proxy(&["--no-flush"]).await;
-    let mut rebuild = redis.hold_request(REBUILD);
+    let (other, others_redis) = shop.behind_redis_proxy(&["--ack=redis", "--no-flush"]).await;
+    others_redis.cut();
+    let mut rebuild = redis.hold_request(":cart:bo");
     shop.redis.wipe().await;
 
     tokio::join!(stalled.cart("ada"), async {
         rebuild.reached().await;
         shop.redis.wipe().await;
-        shop.instance.restart().await;
-        shop.erase("ada").await.ok();
-        shop.flush().await.ok();
+        others_redis.restore();
+        insist(async || other.erase("ada").await).await.ok();
+        // Only Redis has this write, so no later recovery could bring it back.
+        other.set("bo", "teapot", 2).await.ok();
         rebuild.release();
     });
 
+    shop.instance.restart().await;
+    shop.assert_lasting("bo", "teapot=2").await;
     shop.assert_erased("ada").await;
 }
 
