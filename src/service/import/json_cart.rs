@@ -11,7 +11,7 @@ use super::row::{self, Row};
 use crate::cart::{Attributes, Cart, Limits, LineId, LineName, ListName, Metadata, ProductId, Timestamp, UserId};
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a cart as a JSON object")]
 pub struct JsonCart {
     pub user_id: UserId,
     items: Vec<JsonItem>,
@@ -46,7 +46,7 @@ impl JsonCart {
     /// An error names the field and its rule.
     pub fn parse(line: &[u8]) -> Result<Self, String> {
         let text = str::from_utf8(line).map_err(|_| "must be UTF-8")?;
-        if !text.trim_start().starts_with('{') {
+        if text.trim_start().starts_with('[') {
             return Err("must be one cart as a JSON object; `jq -c '.[]'` puts each of a list on a line".into());
         }
         let mut json = serde_json::Deserializer::from_str(text);

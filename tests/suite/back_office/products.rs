@@ -171,6 +171,8 @@ async fn a_checkout_that_loses_the_race_takes_the_new_line() {
     let (checkout, ()) = tokio::join!(slow.check_out("ada"), async {
         has_seen_the_old_line.reached().await;
         assert_eq!(counts(replace(&shop, json!({"old": "new"})).await), (1, 0));
+        // A cart that is not in Redis would make the checkout look again anyway.
+        slow.cart("ada").await.ok();
         has_seen_the_old_line.release();
     });
 
