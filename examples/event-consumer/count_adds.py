@@ -11,8 +11,11 @@ import os
 import sqlite3
 import sys
 from collections import Counter
+from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
+
+Json = dict[str, Any]
 
 TABLES = """
 CREATE TABLE IF NOT EXISTS adds (day TEXT, product_id TEXT, units INTEGER, PRIMARY KEY (day, product_id));
@@ -21,12 +24,13 @@ CREATE TABLE IF NOT EXISTS feed AS SELECT '' AS cursor;
 ADD = "INSERT INTO adds VALUES (?, ?, ?) ON CONFLICT (day, product_id) DO UPDATE SET units = units + excluded.units"
 
 
-def read_page(cursor: str) -> dict:
+def read_page(cursor: str) -> Json:
     url = f"{os.environ['CARTBACK_URL']}/v1/admin/events?limit=1000&cursor={cursor}"
     request = Request(url, headers={"Authorization": f"Bearer {os.environ['CARTBACK_KEY']}"})
     try:
         with urlopen(request, timeout=10) as reply:
-            return json.load(reply)
+            page: Json = json.load(reply)
+            return page
     except HTTPError as error:
         if error.code != 410 or not cursor:
             raise
@@ -34,9 +38,9 @@ def read_page(cursor: str) -> dict:
         return read_page("")
 
 
-def units_added(event: dict) -> Counter:
+def units_added(event: Json) -> Counter[str]:
     """A change of size takes out as many as it puts in, so it adds none."""
-    units = Counter()
+    units: Counter[str] = Counter()
     if event["cause"] == "request":
         for change in event["changes"]:
             if "list" not in change:

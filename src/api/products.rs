@@ -10,6 +10,7 @@ use validator::Validate;
 use super::bodies::flag;
 use super::json::Valid;
 use super::problem::{Code, Problem};
+use super::request::Request;
 use crate::cart::{ProductId, Replacements};
 use crate::service::{Carts, Replaced};
 
@@ -27,10 +28,14 @@ pub struct ReplaceProducts {
     dry_run: bool,
 }
 
-pub async fn replace_products(carts: Data<Carts>, body: Valid<ReplaceProducts>) -> Result<Json<Replaced>, Problem> {
+pub async fn replace_products(
+    carts: Data<Carts>,
+    request: Request,
+    body: Valid<ReplaceProducts>,
+) -> Result<Json<Replaced>, Problem> {
     let Valid(ReplaceProducts { replace, dry_run }, _room) = body;
     let replacements = Replacements::new(replace).map_err(|rule| Problem::invalid("replace", rule))?;
-    let replaced = carts.replace_products(&replacements, dry_run).await?;
+    let replaced = carts.replace_products(&replacements, dry_run, request.actor).await?;
     match replaced.failed_carts {
         0 => Ok(Json(replaced)),
         failed => Err(Problem::new(

@@ -216,6 +216,7 @@ fn admin_endpoints() -> Vec<Endpoint> {
         endpoint("POST /v1/admin/products", admin, products::replace_products, |op| {
             op.about("Rename or remove products", "In every cart and list, but for lines that are being paid for.")
                 .takes::<products::ReplaceProducts>()
+                .leaves_events()
                 .returns::<Replaced>(200, "What was changed")
         })
         .slow(),

@@ -13,7 +13,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Carts, Error};
-use crate::cart::{BeingPaid, Command, Effect, Replacements, Rules, Timestamp, UserId};
+use crate::cart::{Actor, BeingPaid, Command, Conditions, Effect, Replacements, Rules, Timestamp, UserId, Write};
 use crate::clock;
 use crate::fence::Shard;
 use crate::outage::Unavailable;
@@ -45,17 +45,29 @@ struct ProductChange<'a> {
     carts: &'a Carts,
     replacements: &'a Replacements,
     dry_run: bool,
+    actor: Option<Actor>,
     changed_carts: u64,
     /// By user, so that a cart which is found twice counts once. `None` for one that failed.
     skipped_lines: HashMap<UserId, Option<usize>>,
 }
 
 impl Carts {
-    pub async fn replace_products(&self, replacements: &Replacements, dry_run: bool) -> Result<Replaced, Unavailable> {
+    pub async fn replace_products(
+        &self,
+        replacements: &Replacements,
+        dry_run: bool,
+        actor: Option<Actor>,
+    ) -> Result<Replaced, Unavailable> {
         self.faults.check_can_commit()?;
         let started = clock::now();
-        let mut change =
-            ProductChange { carts: self, replacements, dry_run, changed_carts: 0, skipped_lines: HashMap::new() };
+        let mut change = ProductChange {
+            carts: self,
+            replacements,
+            dry_run,
+            actor,
+            changed_carts: 0,
+            skipped_lines: HashMap::new(),
+        };
         change.walk(None).await?;
         if !dry_run {
             // A login may have taken a line from a cart that the walk had yet to reach into one that it had passed.
@@ -148,7 +160,8 @@ impl ProductChange<'_> {
     async fn attempt(&self, user: &UserId, being_paid: BeingPaid) -> Result<Option<Outcome>, Error> {
         let carts = self.carts;
         let decisions = being_paid.decisions;
-        let write = Command::ReplaceProducts { replacements: self.replacements.clone(), being_paid }.into();
+        let command = Command::ReplaceProducts { replacements: self.replacements.clone(), being_paid };
+        let write = Write { command, conditions: Conditions { actor: self.actor.clone(), ..Conditions::default() } };
         let seen = carts.look_thawed(user).await?;
         let unchanged = Outcome { is_changed: false, skipped_lines: self.replacements.old_lines_in(seen.cart()) };
         if unchanged.skipped_lines == 0 {

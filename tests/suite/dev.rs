@@ -29,6 +29,7 @@ async fn dev_keeps_its_data_and_leaves_no_server_behind() {
     assert_eq!(servers_run(&instance.process.log()).await, [true, true]);
     query::<()>(port_after("redis://127.0.0.1:", &instance.process.log()), "FLUSHALL").await.unwrap();
     assert_eq!(insist(async || api.cart("ada").await).await.lines(), "teapot=2");
+    assert_eq!(api.send("GET /v1/carts/ada/history").await.body["events"][0]["changes"][0]["to"], 2);
     assert!(run(dev(&["--listen=127.0.0.1:0"])).await.stderr.contains("another `cartback dev`"));
     assert!(run(dev(&["--listen=0.0.0.0:0"])).await.stderr.contains("loopback only"));
 

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 
 use super::{HISTORY, events_in, history_of, shop_with_history, spell, story_of};
-use crate::support::Shop;
+use crate::support::{Shop, scratch};
 
 under_every_ack! {
     async fn a_click_that_is_undone_before_the_flush_leaves_both_events(shop, "--history=7d") {
@@ -91,6 +91,26 @@ async fn moves_new_names_and_metadata_show_without_any_value() {
     assert_eq!(history[2]["changes"][0]["metadata_keys"], json!(["note"]));
     assert_eq!(history[3]["metadata_keys"], json!(["email"]));
     assert!(!json!(history).to_string().contains("secret"));
+}
+
+#[tokio::test]
+async fn imports_and_product_changes_name_their_cause() {
+    let shop = shop_with_history().await;
+    let folder = scratch();
+    let file = folder.path().join("carts.jsonl");
+    for quantity in [1, 2, 2] {
+        let items = json!([{"product_id": "old", "quantity": quantity}, {"product_id": "gone", "quantity": 1}]);
+        std::fs::write(&file, json!({"user_id": "ada", "items": items}).to_string()).unwrap();
+        shop.run(&["import", "--refresh", HISTORY, "--file", file.to_str().unwrap()]).await.ok();
+    }
+    for dry_run in [true, false, false] {
+        let body = json!({"replace": {"old": "new", "gone": null}, "dry_run": dry_run}).to_string();
+        shop.with("cartback-actor", "catalogue").send_text("POST /v1/admin/products", body).await.ok();
+    }
+
+    let story = ["import old:0>1 gone:0>1", "import old:1>2", "product old:2>0 gone:1>0 new:0>2"];
+    assert_eq!(story_of(&shop, "ada").await, story);
+    assert_eq!(history_of(&shop, "ada").await[2]["actor"], "catalogue");
 }
 
 #[tokio::test]
