@@ -183,7 +183,8 @@ async fn roles_nest_and_guard_every_v1_route() {
                 shop.with("authorization", "").send(&route).await.ok();
                 continue;
             };
-            assert_eq!(needed, if path.contains("/admin") { 2 } else { path.contains("/checkout").into() }, "{route}");
+            let is_for_admins = path.contains("/admin") || path.ends_with("/history");
+            assert_eq!(needed, if is_for_admins { 2 } else { path.contains("/checkout").into() }, "{route}");
             for wrong in ["", "Bearer", "Basic abc", &format!("Bearer {KEY}x"), &format!("Bearer {}", &KEY[..20])] {
                 let refused = shop.with("authorization", wrong).send(&route).await;
                 refused.problem(401, "unauthenticated");
