@@ -42,9 +42,9 @@ type KeyDigest = [u64; 4];
 /// Keys are compared as digests, so the time taken shows neither their content nor their length.
 /// Clones share their keys.
 #[derive(Clone, Default)]
-pub struct Keys(Arc<RwLock<Vec<(KeyDigest, Role)>>>);
+pub struct ApiKeys(Arc<RwLock<Vec<(KeyDigest, Role)>>>);
 
-impl Keys {
+impl ApiKeys {
     pub fn new(keys: &[(String, Role)]) -> Self {
         let new = Self::default();
         new.replace(keys);
@@ -73,13 +73,13 @@ impl Keys {
 
 /// Who may call a route.
 pub struct Access {
-    keys: Keys,
+    keys: ApiKeys,
     needed: Role,
     allowed_roles: u8,
 }
 
 impl Access {
-    pub fn new(keys: Keys, needed: Role, only_reads: bool) -> Self {
+    pub fn new(keys: ApiKeys, needed: Role, only_reads: bool) -> Self {
         let readers = if only_reads { Role::Read as u8 } else { 0 };
         Self { keys, needed, allowed_roles: needed.and_those_that_include_it() | readers }
     }

@@ -32,7 +32,7 @@ use actix_web::dev::Server;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 
-pub use self::auth::{Keys, Role};
+pub use self::auth::{ApiKeys, Role};
 pub use self::drain::Drain;
 use crate::service::Carts;
 
@@ -44,7 +44,7 @@ pub fn server(
     listener: TcpListener,
     threads: usize,
     carts: Carts,
-    keys: Option<Keys>,
+    keys: Option<ApiKeys>,
     drain: Drain,
 ) -> io::Result<Server> {
     #[cfg(target_os = "linux")]

@@ -8,7 +8,7 @@ use actix_web::middleware::from_fn;
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{ResponseError, Route, guard};
 
-use super::auth::{Access, Keys};
+use super::auth::{Access, ApiKeys};
 use super::docs;
 use super::drain::Drain;
 use super::gate::{DEADLINE, Gate, Terms};
@@ -17,7 +17,7 @@ use super::routes::{Endpoint, endpoints};
 use crate::metrics;
 
 /// Without keys, only the routes that need none.
-pub fn mount(config: &mut ServiceConfig, keys: Option<&Keys>, drain: &Drain) {
+pub fn mount(config: &mut ServiceConfig, keys: Option<&ApiKeys>, drain: &Drain) {
     let mut endpoints = endpoints();
     endpoints.retain(|endpoint| keys.is_some() || endpoint.role.is_none());
     while let Some(path) = endpoints.first().map(|first| first.path) {
@@ -37,7 +37,7 @@ pub fn mount(config: &mut ServiceConfig, keys: Option<&Keys>, drain: &Drain) {
     config.default_service(open("other", not_found, drain));
 }
 
-fn route(endpoint: Endpoint, keys: Option<&Keys>, drain: &Drain) -> Route {
+fn route(endpoint: Endpoint, keys: Option<&ApiKeys>, drain: &Drain) -> Route {
     let Endpoint { method, path, role, operation, route, deadline } = endpoint;
     let access = keys.zip(role).map(|(keys, role)| Access::new(keys.clone(), role, method == "GET"));
     let terms = Terms { access, deadline, takes_body: operation.takes_body() };

@@ -32,7 +32,9 @@ impl Cart {
 
     /// Whether a merge that began at this stamp is too late for the cart: the cart has been erased since, or may have
     /// been, and have forgotten the merge with its tombstone.
-    pub(super) fn outlived_merge(&self, began: Stamp, now: Timestamp) -> bool {
+    pub(super) fn outlived_merge(&self, began: Option<Stamp>, now: Timestamp) -> bool {
+        // Formats 1 and 2 recorded no beginning, and kept no trace of an erased cart.
+        let Some(began) = began else { return self.version == 0 };
         let erased_at = match self.markers.decision.as_deref() {
             Some(Decision::Erase { stamp } | Decision::Purge { stamp }) => *stamp,
             _ => 0,
@@ -79,7 +81,14 @@ mod tests {
     #[test]
     fn a_merge_that_is_older_than_any_tombstone_is_too_late() {
         let life = TOMBSTONE_LIFE.as_micros() as u64;
-        assert!(!cart("").outlived_merge(500, Timestamp::from_micros(life + 500)));
-        assert!(cart("").outlived_merge(500, Timestamp::from_micros(life + 501)));
+        assert!(!cart("").outlived_merge(Some(500), Timestamp::from_micros(life + 500)));
+        assert!(cart("").outlived_merge(Some(500), Timestamp::from_micros(life + 501)));
+    }
+
+    #[test]
+    fn a_merge_of_an_earlier_format_goes_only_into_a_cart_that_is_still_there() {
+        let now = Timestamp::from_micros(u64::MAX >> 11);
+        assert!(!cart("").outlived_merge(None, now));
+        assert!(Cart::new(cart("").user_id, 0, Vec::new()).outlived_merge(None, now));
     }
 }

@@ -128,7 +128,7 @@ impl Rules<'_> {
             Command::Import { refresh, .. } => *current_stamp > 0 && !(*refresh && self.cart.is_as_imported()),
             Command::ReplaceProducts { being_paid, .. } => being_paid.decisions != markers.decisions,
             Command::Freeze { stamp, .. } | Command::Purge { stamp } => stamp != current_stamp,
-            Command::Absorb { began: Some(began), .. } if self.cart.outlived_merge(*began, self.now) => true,
+            Command::Absorb { began, .. } if self.cart.outlived_merge(*began, self.now) => true,
             Command::Decide { decisions, .. } | Command::Absorb { decision: Some((decisions, _)), .. } => {
                 *decisions != markers.decisions
             }

@@ -11,7 +11,7 @@ use super::listen::Listen;
 use super::serve::Instance;
 use super::settings::CartSettings;
 use super::signals::Signals;
-use crate::api::{Keys, Role};
+use crate::api::{ApiKeys, Role};
 use crate::cache::RedisUrl;
 use crate::dev::{self, MySqlServer, RedisServer};
 use crate::store::MySqlUrl;
@@ -72,7 +72,7 @@ impl Dev {
         self.write_client_script(&format!("{} {DATABASE}", mysql.client_command()))?;
         let instance = Instance {
             carts,
-            keys: Some(Keys::new(&[(KEY.to_owned(), Role::Admin)])),
+            keys: Some(ApiKeys::new(&[(KEY.to_owned(), Role::Admin)])),
             flush_interval: Some(self.carts.flush_interval),
             drain_for: Duration::ZERO,
             threads: self.listen.threads(),

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::settings::secret;
-use crate::api::{Keys, Role};
+use crate::api::{ApiKeys, Role};
 
 const MIN_KEY_CHARS: usize = 16;
 const REREAD_EVERY: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ impl KeySettings {
 
     /// Keeps `keys` as the files have them. A change counts once two readings agree, so that a file which is
     /// half written locks nobody out. Files that cannot be used leave the keys as they are.
-    pub async fn follow(self, keys: Keys) {
+    pub async fn follow(self, keys: ApiKeys) {
         let mut previous = self.reread().await;
         let mut in_force = None;
         loop {

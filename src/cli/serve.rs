@@ -11,7 +11,7 @@ use super::keys::KeySettings;
 use super::listen::Listen;
 use super::settings::{Servers, duration};
 use super::signals::{Signals, Stop};
-use crate::api::{self, Drain, Keys};
+use crate::api::{self, ApiKeys, Drain};
 use crate::service::Carts;
 
 /// With the drain and the wait for requests in flight, this fits in Kubernetes' default grace period.
@@ -43,7 +43,7 @@ pub struct Worker {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        let keys = Keys::new(&self.keys.read()?);
+        let keys = ApiKeys::new(&self.keys.read()?);
         let carts = self.servers.connect().await?;
         let signals = Signals::catch()?;
         tokio::spawn(self.keys.follow(keys.clone()));
@@ -75,7 +75,7 @@ impl Worker {
 pub struct Instance {
     pub carts: Carts,
     /// `None` serves only the probes and the metrics.
-    pub keys: Option<Keys>,
+    pub keys: Option<ApiKeys>,
     /// `None` leaves flushing to others.
     pub flush_interval: Option<Duration>,
     pub drain_for: Duration,

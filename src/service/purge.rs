@@ -82,7 +82,7 @@ impl Carts {
     async fn purge_cart(&self, cart: &IdleCart) -> Result<bool, Error> {
         loop {
             let written = match self.apply(&cart.user_id, Command::Purge { stamp: cart.stamp }.into()).await {
-                Err(Error::Unavailable(Unavailable::Damaged)) => return Ok(false),
+                Err(Error::Unavailable(Unavailable::Damaged | Unavailable::Refused)) => return Ok(false),
                 written => written?,
             };
             if !written.seen.cart().is_erased() {

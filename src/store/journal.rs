@@ -46,8 +46,7 @@ impl Store {
     /// The fence keeps it to the server on which the rows were judged.
     pub async fn delete_journal_rows(&self, ids: &[u64], revision: u64) -> Result<(), StoreError> {
         for ids in ids.chunks(ROWS_PER_DELETE) {
-            let rows = sql::rows_of("cartback_journal", "id", &sql::numbers(ids));
-            let delete = sql::change("trim", format!("DELETE cartback_journal {rows}"));
+            let delete = sql::delete_rows("trim", "cartback_journal", "id", &sql::numbers(ids));
             self.session().await?.transact(vec![delete, fence::check(revision)]).await?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::events::EventBatch;
 use super::lines::listed::{self, StoredLists};
-use super::lines::{self, LinesById, TableEdit, delete_from};
+use super::lines::{self, LinesById, TableEdit};
 use super::sql::{self, Literal, Nullable, Statement};
 use super::stored::{RowState, StoredCart, StoredCarts};
 use super::{StoreError, checkouts, tombstones};
@@ -173,7 +173,7 @@ impl<'a> SavePlan<'a> {
         let listed_columns = format!("list_name, {}", lines::COLUMNS);
         let erase_from = |table| {
             let users = self.erased_users.iter().map(|&user| Literal(user));
-            sql::multi_row("erase_rows", &format!("{} user_id IN (", delete_from(table)), ",", ")", users)
+            sql::multi_row("erase_rows", &format!("{} user_id IN (", sql::delete_from(table)), ",", ")", users)
         };
 
         let mut statements = sql::multi_row("insert_carts", &insert_carts, ",", "", &self.new_carts);

@@ -118,6 +118,17 @@ pub fn rows_of(table: &str, key: &str, ids: &str) -> String {
     format!("FROM {table} FORCE INDEX (PRIMARY) WHERE {key} IN ({ids})")
 }
 
+/// `DELETE FROM table WHERE`, by the primary key for the reason that `rows_of` gives. MySQL needs a hint for that: it
+/// overrules `FORCE INDEX` where a statement reads only the key. MariaDB alone runs the comments that start with `M!`.
+pub fn delete_from(table: &str) -> String {
+    format!("DELETE /*+ INDEX({table} PRIMARY) */ /*M! {table} */ FROM {table} /*M! FORCE INDEX (PRIMARY) */ WHERE")
+}
+
+/// Deletes the rows that `rows_of` would find.
+pub fn delete_rows(name: &str, table: &str, key: &str, ids: &str) -> Statement {
+    change(name, format!("{} {key} IN ({ids})", delete_from(table)))
+}
+
 /// Reads a time column as µs, whatever the session's time zone.
 pub fn micros(column: &str) -> String {
     format!("TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', {column})")

@@ -244,4 +244,11 @@ async fn tables_that_have_outgrown_their_statistics_are_not_scanned() {
     let read = rows_read().await - before;
     assert!(read < 3 * STORED, "{read} rows were read");
     assert_eq!(shop.db.count("cartback_items").await, STORED);
+
+    // This reloads the statistics, which say that the tables are empty.
+    shop.db.run("FLUSH TABLES cartback_carts, cartback_items").await;
+    let before = rows_read().await;
+    assert!(shop.run(&["purge", "--idle-for=0s", "--prefix=000"]).await.ok().starts_with("Carts deleted: 10."));
+    let read = rows_read().await - before;
+    assert!(read < STORED / 2, "{read} rows were read to delete 10 carts");
 }

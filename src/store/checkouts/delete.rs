@@ -65,8 +65,7 @@ impl Store {
                 }
                 for step in runs_of(&checkouts, Scope::LINES_PER_STEP, |&(_, line_count)| line_count) {
                     let ids = sql::list(step.iter().map(|(id, _)| id));
-                    let rows = sql::rows_of("cartback_checkouts", "checkout_id", &ids);
-                    self.write(sql::change("thin_out", format!("DELETE cartback_checkouts {rows}"))).await?;
+                    self.write(sql::delete_rows("thin_out", "cartback_checkouts", "checkout_id", &ids)).await?;
                 }
             }
         }

@@ -49,8 +49,7 @@ impl Store {
         };
 
         let ids = sql::numbers(&step.iter().map(|batch| batch.0).collect::<Vec<_>>());
-        let delete_from =
-            |table| sql::change("expire_events", format!("DELETE {table} {}", sql::rows_of(table, "batch_id", &ids)));
+        let delete_from = |table| sql::delete_rows("expire_events", table, "batch_id", &ids);
         let advance = sql::change("advance_expiry", format!("UPDATE cartback_feed SET last_expired = {last_position}"));
         session.commit(vec![delete_from("cartback_events"), delete_from("cartback_event_batches"), advance]).await?;
         Ok(true)

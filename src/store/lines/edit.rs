@@ -35,12 +35,13 @@ impl TableEdit {
         let insert = format!("INSERT INTO {table} (user_id, {columns}) VALUES");
         let update = sql::update_on_duplicate(columns);
         let mut statements = sql::multi_row(&format!("upsert_{name}"), &insert, ",", &update, &self.written);
-        statements.extend(sql::multi_row(&format!("delete_{name}"), &delete_from(table), " OR ", "", &self.removed));
+        statements.extend(sql::multi_row(
+            &format!("delete_{name}"),
+            &sql::delete_from(table),
+            " OR ",
+            "",
+            &self.removed,
+        ));
         statements
     }
-}
-
-/// The index is forced for the reason that `sql::rows_of` gives.
-pub fn delete_from(table: &str) -> String {
-    format!("DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE")
 }

@@ -6,7 +6,7 @@ pub mod listed;
 use std::collections::HashMap;
 use std::fmt::Display;
 
-pub use self::edit::{TableEdit, delete_from};
+pub use self::edit::TableEdit;
 use super::results::{Columns, Results};
 use super::sql::{self, Literal, Nullable, Statement};
 use crate::cart::{Attributes, Line, LineId, LineName, Metadata, ProductId, Timestamp, UserId};

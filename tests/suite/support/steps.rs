@@ -1,7 +1,6 @@
 //! The name that each step of the protocol carries on the wire, for a proxy to hold it.
 //!
 //! Each includes what follows the name, so that `load` is not found in `load_tombstones`.
-#![allow(dead_code, reason = "a test may need any step")]
 
 /// A statement starts with its name, in a comment.
 macro_rules! statement {
@@ -18,17 +17,14 @@ macro_rules! script {
 }
 
 pub const LOAD: &str = statement!("load");
-pub const LOAD_TOMBSTONES: &str = statement!("load_tombstones");
 /// Of a flush.
 pub const LOCK_ROWS: &str = statement!("lock_rows");
 /// Of a decision.
 pub const LOCK_CART: &str = statement!("lock_cart");
 pub const INSERT_CARTS: &str = statement!("insert_carts");
-pub const UPSERT_CARTS: &str = statement!("upsert_carts");
 pub const COMMIT: &str = statement!("commit");
 pub const APPEND: &str = statement!("append");
 pub const READ_FENCE: &str = statement!("read_fence");
-pub const CHECK_FENCE: &str = statement!("check_fence");
 pub const BEGIN_GENERATION: &str = statement!("begin_generation");
 pub const SNAPSHOT: &str = statement!("snapshot");
 pub const LIST_JOURNAL: &str = statement!("list_journal");
@@ -37,13 +33,7 @@ pub const STAMPS: &str = statement!("stamps");
 pub const TRIM: &str = statement!("trim");
 pub const RECORD_RECOVERY: &str = statement!("record_recovery");
 
-pub const SWAP: &str = script!("swap");
-pub const TAKE: &str = script!("take");
-pub const CLEAN: &str = script!("clean");
-pub const CLAIM: &str = script!("claim");
 pub const LIST_MARKS: &str = script!("list_marks");
-pub const INSPECT: &str = script!("inspect");
 pub const TAKE_RECOVERY_LEASE: &str = script!("begin_recovery");
 pub const REBUILD: &str = script!("rebuild");
-pub const CONTINUE_RECOVERY: &str = script!("continue_recovery");
 pub const SEAL: &str = script!("seal");
