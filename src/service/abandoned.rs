@@ -84,7 +84,7 @@ impl Carts {
             for (idle, reply) in std::mem::take(&mut unchecked).into_iter().zip(replies) {
                 match reply {
                     Ok(Some(taken)) if taken.cart.stamp > idle.stamp => {
-                        idle_carts.extend(idle.as_of(&taken.cart, filter))
+                        idle_carts.extend(idle.caught_up_with(&taken.cart, filter))
                     }
                     Ok(_) => idle_carts.push(idle),
                     Err(Obstacle::NoRoom) => unchecked.push(idle),

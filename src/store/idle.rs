@@ -74,7 +74,7 @@ pub struct IdlePage {
 
 impl IdleCart {
     /// What the row will show once it has this later state of the cart. `None` if the filter will then leave it out.
-    pub fn as_of(self, cart: &Cart, filter: &IdleFilter) -> Option<Self> {
+    pub fn caught_up_with(self, cart: &Cart, filter: &IdleFilter) -> Option<Self> {
         (cart.active_at == self.updated_at && filter.allows_content_of(cart)).then(|| Self {
             version: cart.version,
             line_count: cart.lines.len() as u32,

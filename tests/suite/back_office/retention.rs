@@ -87,15 +87,15 @@ async fn a_checkout_that_is_being_completed_stays() {
 
     let (summary, ()) = tokio::join!(async { purge(&shop, &["--mysql-url", &url]).await }, async {
         first_try.reached().await;
-        let mut has_read_the_checkout = mysql.hold_reply(steps::LOCK_CART);
+        let mut has_read_the_checkout = mysql.hold_request(steps::COMMIT);
         let (completed, ()) = tokio::join!(slow.complete_by_id(&id, "order"), async {
             has_read_the_checkout.reached().await;
-            let mut first_delete = purges_mysql.hold_reply("cartback:delete_old_checkouts");
+            let mut second_try = purges_mysql.hold_request(OWNERS_ARE_LOCKED);
             first_try.release();
-            first_delete.reached().await;
+            second_try.reached().await;
             assert_eq!(shop.db.count("cartback_checkouts").await, 1);
             has_read_the_checkout.release();
-            first_delete.release();
+            second_try.release();
         });
         assert_eq!(completed.state(), "completed");
     });
