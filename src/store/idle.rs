@@ -130,18 +130,13 @@ impl Store {
         after: Option<&UserId>,
         limit: usize,
     ) -> Result<IdlePage, Unavailable> {
-        let has_prefix = sql::starts_with("user_id", &filter.prefix);
-        let mut range = format!("FROM cartback_carts AS cart WHERE {has_prefix}");
-        if let Some(after) = after {
-            range += &format!(" AND user_id > {}", Literal(after));
-        }
-        let last_of_step = format!("SELECT user_id {range} ORDER BY user_id LIMIT 1 OFFSET {}", STEP - 1);
-        let last_of_step =
-            self.read(vec![sql::query("idle_step", last_of_step)]).await?.next_row::<String>()?.map(UserId::stored);
-        if let Some(last) = &last_of_step {
-            range += &format!(" AND user_id <= {}", Literal(last));
-        }
-
+        let step =
+            self.step("cartback_carts", "user_id", &filter.prefix, after.map_or("", UserId::as_ref), STEP).await?;
+        let range = format!(
+            "FROM cartback_carts AS cart FORCE INDEX (PRIMARY) WHERE {} AND {}",
+            sql::starts_with("user_id", &filter.prefix),
+            step.has("user_id"),
+        );
         let select = format!(
             "SELECT user_id, version, {}, stored_lines, total_quantity, {STAMP}, {CHECKOUT_LINES}, listed_lines, {} \
              {range} AND {} ORDER BY user_id LIMIT {limit}",
@@ -176,7 +171,7 @@ impl Store {
                 listed_lines,
             });
         }
-        let next = carts.get(limit - 1).map(|last| last.user_id.clone()).or(last_of_step);
+        let next = carts.get(limit - 1).map(|last| last.user_id.clone()).or(step.last.map(UserId::stored));
         Ok(IdlePage { carts, next })
     }
 }

@@ -23,7 +23,7 @@ impl Store {
         active_since: Option<Timestamp>,
         after: &str,
     ) -> Result<(Vec<UserId>, Option<String>), Unavailable> {
-        let step = self.step("cartback_carts", "user_id", after, CARTS_PER_STEP).await?;
+        let step = self.step("cartback_carts", "user_id", "", after, CARTS_PER_STEP).await?;
         let is_old = format!("product_id IN ({})", sql::list(replacements.old_products()));
         let select_from = |table| match active_since {
             None => {

@@ -22,14 +22,25 @@ impl Step {
 }
 
 impl Store {
-    /// The next `rows` rows. A walk starts after the empty text, which is no id.
-    pub(super) async fn step(&self, table: &str, key: &str, after: &str, rows: usize) -> Result<Step, Unavailable> {
+    /// The next `rows` rows whose key has the prefix. A walk starts after the empty text, which is no id.
+    pub(super) async fn step(
+        &self,
+        table: &str,
+        key: &str,
+        prefix: &str,
+        after: &str,
+        rows: usize,
+    ) -> Result<Step, Unavailable> {
+        // MySQL may overrule `FORCE INDEX` where a statement reads only the key, so this reads one more column.
         let select = format!(
-            "SELECT {key} FROM {table} FORCE INDEX (PRIMARY) WHERE {key} > {} ORDER BY {key} LIMIT 1 OFFSET {}",
+            "SELECT {key}, metadata IS NULL FROM {table} FORCE INDEX (PRIMARY) WHERE {} AND {key} > {} \
+             ORDER BY {key} LIMIT 1 OFFSET {}",
+            sql::starts_with(key, prefix),
             Literal(after),
             rows - 1,
         );
-        let last = self.read(vec![sql::query("step", select)]).await?.next_row()?;
+        let last: Option<(String, bool)> = self.read(vec![sql::query("step", select)]).await?.next_row()?;
+        let last = last.map(|(key, _)| key);
         Ok(Step { after: after.to_owned(), last })
     }
 }

@@ -36,7 +36,7 @@ impl Store {
         retention: &Retention,
         after: &str,
     ) -> Result<(Vec<OldCheckout>, Option<String>), Unavailable> {
-        let step = self.step("cartback_checkouts", "checkout_id", after, CHECKOUTS_PER_STEP).await?;
+        let step = self.step("cartback_checkouts", "checkout_id", "", after, CHECKOUTS_PER_STEP).await?;
         let select = format!(
             "SELECT checkout_id, owner, line_count, {} FROM cartback_checkouts FORCE INDEX (PRIMARY) \
              WHERE {} AND created_at < {} AND {}",
