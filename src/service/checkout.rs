@@ -181,6 +181,8 @@ fn judge_opening(
                 // Its hold has ended. It gets a new one, on the same terms as a new checkout would.
                 Checkout::open(cart, request, &holds, now)?;
             }
+            // Coming back to a checkout is activity too.
+            changes.extend(is_idle.then(|| CheckoutChange::Return { id: id.clone(), now }));
             (id.clone(), Opened::Existing(id, Origin::SameVersion))
         }
         None => {
@@ -190,8 +192,7 @@ fn judge_opening(
         }
     };
     changes.extend(held_until.map(|until| CheckoutChange::Hold { id: id.clone(), now, until }));
-    // Coming back to a checkout is activity too, and only a decision records that.
-    let command = (is_idle || !changes.is_empty()).then(|| count_decision(cart, None, Ordered::default()));
+    let command = (!changes.is_empty()).then(|| count_decision(cart, None, Ordered::default()));
     let write = command.map(|command| Write { command, conditions: conditions.only_actor() });
     changes.extend(conditions.key.clone().map(|key| CheckoutChange::RememberKey { id, key }));
     Ok(Judgement { write, changes, answer })

@@ -47,7 +47,7 @@ impl Store {
     pub async fn being_paid(&self, users: &[&UserId], now: Timestamp) -> Result<Vec<Option<BeingPaid>>, Unavailable> {
         let checkouts = "cartback_checkouts AS checkout FORCE INDEX (by_owner)";
         let paying = format!(
-            "WHERE owner IN ({}) AND status = 'open' AND (held_until > {} OR created_at > {})",
+            "WHERE owner IN ({}) AND status = 'open' AND (held_until > {} OR COALESCE(returned_at, created_at) > {})",
             sql::list(users.iter().copied()),
             Literal(now),
             Literal(now.minus(PAYING_TIME)),

@@ -34,8 +34,10 @@ impl Checker {
             let Some(cause) = unsealed.first().and_then(cause_of) else { return Ok(fence) };
 
             let deposed = unsealed.iter().find(|shard| cause_of(shard) == Some(Cause::DEPOSED));
-            if deposed.is_some() && looks_for_primary < 2 {
-                // A seal that MySQL does not name may be that of a former primary.
+            // A seal that MySQL does not name may be that of a former primary. Where replicas acknowledge writes, even
+            // one that has come back empty must not be taken for the primary.
+            let looks_needed = if deposed.is_some() { 2 } else { u32::from(self.cache.replicas.count > 0) };
+            if looks_for_primary < looks_needed {
                 tokio::time::sleep(DEPOSED_PAUSE * looks_for_primary).await;
                 self.cache.reconnect();
                 self.cache.find_primaries().await?;

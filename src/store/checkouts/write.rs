@@ -23,6 +23,11 @@ pub enum CheckoutChange {
         now: Timestamp,
         until: Timestamp,
     },
+    /// The shopper has come back to an open checkout.
+    Return {
+        id: CheckoutId,
+        now: Timestamp,
+    },
     RememberKey {
         id: CheckoutId,
         key: KeyedRequest,
@@ -36,7 +41,7 @@ impl CheckoutChange {
         let (kind, id) = match self {
             Self::Open { checkout, .. } => (EventType::CheckoutOpened, &checkout.checkout_id),
             Self::Cancel(id) => (EventType::CheckoutCancelled, id),
-            Self::Hold { .. } | Self::RememberKey { .. } => return None,
+            Self::Hold { .. } | Self::Return { .. } | Self::RememberKey { .. } => return None,
         };
         Some(Event::of_checkout(counted, kind, id, actor))
     }
@@ -50,6 +55,7 @@ impl CheckoutChange {
                     supersede(owner, SupersededBy::Hold, *now),
                 ]
             }
+            Self::Return { id, now } => vec![update(id, &format!("returned_at = {}", Literal(*now)))],
             Self::RememberKey { id, key } => vec![sql::change(
                 "remember_key",
                 format!(

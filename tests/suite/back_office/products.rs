@@ -145,6 +145,21 @@ async fn a_line_is_being_paid_for_during_a_hold_or_a_checkouts_first_day() {
 }
 
 #[tokio::test]
+async fn coming_back_to_an_old_checkout_protects_its_lines_for_another_day() {
+    let shop = Shop::open(&[]).await;
+    shop.set("ada", "old", 1).await.ok();
+    let id = shop.check_out("ada").await.checkout_id();
+    age_checkouts(&shop, 2).await;
+    shop.make_old().await;
+    assert_eq!(shop.check_out("ada").await.checkout_id(), id);
+
+    assert_eq!(counts(replace(&shop, json!({"old": "new"})).await), (0, 1));
+
+    shop.complete("ada", &id, "order").await.ok();
+    assert_eq!(shop.cart("ada").await.lines(), "");
+}
+
+#[tokio::test]
 async fn a_checkout_that_wins_the_race_keeps_its_line() {
     let shop = Shop::open(&[]).await;
     let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;

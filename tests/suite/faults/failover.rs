@@ -26,28 +26,35 @@ async fn sentinel_failover_with_the_old_primary_dead() {
     sentinel().await.survives(fail_over).await;
 }
 
+pub async fn promote_beside_the_old_primary(stage: &mut Stage) {
+    // The sentinels cannot demote it, so it goes on taking writes from whoever sends them.
+    stage.redis.run(0, "ACL SETUSER default -slaveof -replicaof").await;
+    let began = Instant::now();
+    let sentinel = stage.redis.sentinels[0].port;
+    eventually("the failover starts", async || query::<()>(sentinel, "SENTINEL FAILOVER carts").await.is_ok()).await;
+    eventually("every instance has followed", async || {
+        stage.instances.iter().all(|instance| instance.process.log().contains("primaries changed"))
+    })
+    .await;
+    stage.excuse_stale_reads_since(began).await;
+    stage.redis.wait_for(0, "INFO replication", "role:master").await;
+}
+
 #[tokio::test]
 async fn sentinel_failover_with_the_old_primary_still_reachable() {
     let fail_over = async |stage: &mut Stage| {
         let_the_replica_lag(stage).await;
-        // The sentinels cannot demote it, so it goes on taking writes from whoever sends them.
-        stage.redis.run(0, "ACL SETUSER default -slaveof -replicaof").await;
-        let began = Instant::now();
-        let sentinel = stage.redis.sentinels[0].port;
-        eventually("the failover starts", async || query::<()>(sentinel, "SENTINEL FAILOVER carts").await.is_ok())
-            .await;
-        eventually("every instance has followed", async || {
-            stage.instances.iter().all(|instance| instance.process.log().contains("primaries changed"))
-        })
-        .await;
-        stage.excuse_stale_reads_since(began).await;
-        stage.redis.wait_for(0, "INFO replication", "role:master").await;
+        promote_beside_the_old_primary(stage).await;
     };
     sentinel().await.survives(fail_over).await;
 }
 
 #[tokio::test]
 async fn managed_failover_behind_one_address() {
+    survives_managed_failover(&[]).await;
+}
+
+pub async fn survives_managed_failover(flags: &[&str]) {
     let mut redis = Redis::with_replica("").await;
     let address = Proxy::to(redis.nodes[0].port).await;
     redis.url = address.redis_url();
@@ -58,7 +65,7 @@ async fn managed_failover_behind_one_address() {
         stage.redis.run(0, &format!("REPLICAOF 127.0.0.1 {promoted}")).await;
         address.point_at(promoted);
     };
-    Stage::new(redis, &[]).await.survives(fail_over).await;
+    Stage::new(redis, flags).await.survives(fail_over).await;
 }
 
 #[tokio::test]

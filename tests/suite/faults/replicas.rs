@@ -1,9 +1,8 @@
 //! The `redis` ack with `CARTBACK_REDIS_REPLICAS`: no commit while the replicas confirm, and no loss when they do not.
 
-use std::time::Instant;
-
+use super::failover::{promote_beside_the_old_primary, survives_managed_failover};
 use super::stage::Stage;
-use crate::support::{Proxy, Redis, Shop, eventually, query};
+use crate::support::{Redis, Shop, eventually};
 
 const WITH_A_REPLICA: &[&str] = &["--ack=redis", "--redis-replicas=1"];
 
@@ -97,34 +96,10 @@ async fn cluster_failover_to_a_lagging_replica() {
 
 #[tokio::test]
 async fn sentinel_failover_with_the_old_primary_still_reachable() {
-    let fail_over = async |stage: &mut Stage| {
-        // The sentinels cannot demote it, so it goes on taking writes from whoever sends them.
-        stage.redis.run(0, "ACL SETUSER default -slaveof -replicaof").await;
-        let began = Instant::now();
-        let sentinel = stage.redis.sentinels[0].port;
-        eventually("the failover starts", async || query::<()>(sentinel, "SENTINEL FAILOVER carts").await.is_ok())
-            .await;
-        eventually("every instance has followed", async || {
-            stage.instances.iter().all(|instance| instance.process.log().contains("primaries changed"))
-        })
-        .await;
-        stage.excuse_stale_reads_since(began).await;
-    };
-    Stage::new(Redis::sentinel().await, WITH_A_REPLICA).await.survives(fail_over).await;
+    Stage::new(Redis::sentinel().await, WITH_A_REPLICA).await.survives(promote_beside_the_old_primary).await;
 }
 
 #[tokio::test]
 async fn failover_to_a_lagging_replica_behind_one_address() {
-    let mut redis = Redis::with_replica("").await;
-    let address = Proxy::to(redis.nodes[0].port).await;
-    redis.url = address.redis_url();
-    let fail_over = async |stage: &mut Stage| {
-        stage.redis.cut_off_replica().await;
-        stage.carry_on().await;
-        let promoted = stage.redis.nodes[1].port;
-        stage.redis.run(1, "REPLICAOF NO ONE").await;
-        stage.redis.run(0, &format!("REPLICAOF 127.0.0.1 {promoted}")).await;
-        address.point_at(promoted);
-    };
-    Stage::new(redis, WITH_A_REPLICA).await.survives(fail_over).await;
+    survives_managed_failover(WITH_A_REPLICA).await;
 }

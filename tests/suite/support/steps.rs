@@ -26,7 +26,6 @@ pub const COMMIT: &str = statement!("commit");
 pub const APPEND: &str = statement!("append");
 pub const READ_FENCE: &str = statement!("read_fence");
 pub const BEGIN_GENERATION: &str = statement!("begin_generation");
-pub const SNAPSHOT: &str = statement!("snapshot");
 pub const LIST_JOURNAL: &str = statement!("list_journal");
 pub const READ_JOURNAL: &str = statement!("read_journal");
 pub const STAMPS: &str = statement!("stamps");
