@@ -238,7 +238,8 @@ fn admin_endpoints() -> Vec<Endpoint> {
             op.about("Export a user", "All that erasing the user would remove, as a stream.")
                 .returns::<export::UserExport>(200, "The export")
                 .with_header(200, "Cache-Control", "`no-store`")
-        }),
+        })
+        .slow(),
         endpoint("DELETE /v1/admin/users/{user_id}", admin, admin::erase_user, |op| {
             op.about("Erase a user", "Removes the cart's lines, lists, metadata, keys, checkouts and events.")
                 .leaves_events()

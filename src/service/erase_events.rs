@@ -12,16 +12,27 @@ use crate::store::StoreError;
 
 const ATTEMPTS: u32 = 8;
 
+pub(super) struct MergedGuests {
+    /// The stamp at which each was frozen.
+    pub guests: BTreeMap<UserId, Stamp>,
+    /// The tables have all their events, unless a guest's cart is damaged or MySQL refuses it.
+    are_stored: bool,
+}
+
 impl Carts {
     /// `erased` is the cart's stamp just after its erasure.
     pub(super) async fn erase_events(&self, user: &UserId, erased: Stamp, actor: Option<&Actor>) -> Result<(), Error> {
         self.finish_deleting_events(&[(user, erased - 1)]).await?;
-        let guests = self.merged_guests(user, erased).await?;
+        let MergedGuests { guests, are_stored } = self.merged_guests(user, erased).await?;
         for (guest, &frozen) in &guests {
             if let Some(merged_away) = self.store.merged_away_at(guest, frozen).await? {
                 despite_locks(|| self.store.mark_guest_erased(guest, merged_away, actor)).await?;
             }
             self.finish_deleting_events(&[(guest, frozen)]).await?;
+        }
+        if !are_stored {
+            // The merges stay, so that an erasure after the repair finds the rest.
+            return Ok(());
         }
         for (into, &through) in guests.iter().chain([(user, &erased)]) {
             despite_locks(|| self.store.forget_merges(into, through)).await?;
@@ -34,21 +45,24 @@ impl Carts {
         despite_locks(|| self.store.delete_events(users)).await
     }
 
-    /// The guests whose lines had reached the user's cart by that stamp, through any number of merges, each with the
-    /// stamp at which it was frozen. The tables have their events when it returns.
-    pub(super) async fn merged_guests(&self, user: &UserId, through: Stamp) -> Result<BTreeMap<UserId, Stamp>, Error> {
+    /// The guests whose lines had reached the user's cart by that stamp, through any number of merges. It stores them.
+    pub(super) async fn merged_guests(&self, user: &UserId, through: Stamp) -> Result<MergedGuests, Error> {
         let mut guests = BTreeMap::new();
+        let mut are_stored = true;
         let mut unvisited = vec![(user.clone(), through)];
         while let Some((into, through)) = unvisited.pop() {
             for (guest, frozen) in self.store.merged_guests(&into, through).await? {
                 if guest != *user && guests.get(&guest) < Some(&frozen) {
-                    self.look_with_events_stored(&guest).await?;
+                    match self.look_with_events_stored(&guest).await {
+                        Err(Error::Unavailable(Unavailable::Damaged | Unavailable::Refused)) => are_stored = false,
+                        looked => drop(looked?),
+                    }
                     guests.insert(guest.clone(), frozen);
                     unvisited.push((guest, frozen));
                 }
             }
         }
-        Ok(guests)
+        Ok(MergedGuests { guests, are_stored })
     }
 }
 

@@ -28,7 +28,7 @@ impl Carts {
         let events_of =
             |user, through| UserEvents { user, direction: Direction::OldestFirst, through, with_erasures: false };
         let mut histories = vec![events_of(user.clone(), None)];
-        for (guest, frozen) in self.merged_guests(user, cached.cart.stamp).await? {
+        for (guest, frozen) in self.merged_guests(user, cached.cart.stamp).await?.guests {
             let merged_away = self.store.merged_away_at(&guest, frozen).await?;
             histories.push(events_of(guest, merged_away.or(Some(frozen))));
         }

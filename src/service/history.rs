@@ -9,6 +9,9 @@ use crate::outage::Unavailable;
 use crate::retry::repeat;
 use crate::store::{Direction, EventId, EventsJson, FeedCursor, FeedPage, UserEvents};
 
+/// How long a cart's row may stay locked. An erasure and an export have no short deadline of their own.
+const PATIENCE: Duration = Duration::from_secs(4);
+
 impl Carts {
     pub fn keeps_history(&self) -> bool {
         self.cache.history().is_some()
@@ -42,12 +45,15 @@ impl Carts {
 
     /// Looks at a cart, and returns once the tables have all its events.
     pub(super) async fn look_with_events_stored(&self, user: &UserId) -> Result<Seen, Error> {
-        loop {
-            let seen = self.look_thawed(user).await?;
-            if self.store_events(&seen).await? {
-                return Ok(seen);
+        let looking = async {
+            loop {
+                let seen = self.look_thawed(user).await?;
+                if self.store_events(&seen).await? {
+                    return Ok(seen);
+                }
             }
-        }
+        };
+        tokio::time::timeout(PATIENCE, looking).await.map_err(|_| Unavailable::TimedOut)?
     }
 
     /// Says whether the tables have them now. If not, that state of the cart no longer counts.

@@ -1,11 +1,10 @@
 //! Deleting the events of a user, or of a guest who was merged in.
 
+use super::EVENTS_PER_DELETE;
 use super::read::{of_user, time_of};
 use super::write::{self, THIS_BATCH, begin_batch};
-use super::{COLUMNS, EVENTS_PER_DELETE};
 use crate::cart::{Actor, Cart, Details, Event, EventCause, EventType, Stamp, UserId};
 use crate::outage::Unavailable;
-use crate::store::errors::unreadable;
 use crate::store::sql::{self, Literal, Statement};
 use crate::store::{Store, StoreError, stored};
 
@@ -59,40 +58,40 @@ impl Store {
         Ok(self.read(vec![sql::query("merged_away_at", select)]).await?.next_row::<Option<Stamp>>()?.flatten())
     }
 
-    /// Puts `cart.erased` in the place of the guest's events up to the one that emptied its cart. A consumer then
-    /// forgets all about the guest, so any later events, which are not erased, move behind it in the feed.
+    /// Deletes the guest's events up to the one that emptied its cart, and leaves a `cart.erased`. That goes to the end
+    /// of the feed, unless the guest has later events: then it has to stay before them, in the emptying event's place.
     pub async fn mark_guest_erased(
         &self,
         guest: &UserId,
         merged_away: Stamp,
         actor: Option<&Actor>,
     ) -> Result<(), StoreError> {
-        let merged_away_at = time_of(merged_away);
-        let later = format!("{} AND happened_at > {merged_away_at}", of_user(guest));
-        let is_due = format!("SELECT 1 {} AND happened_at = {merged_away_at} AND cause = 'merge'", of_user(guest));
-        let queries = vec![
-            stored::select_rows("lock_guest", &[guest], "FOR UPDATE"),
-            sql::query("is_merged_away", is_due),
-            sql::query("later_events", format!("SELECT COUNT(*), COALESCE(SUM(LENGTH(details)), 0) {later}")),
-        ];
+        let since = format!(
+            "SELECT batch_id, place, cause = 'merge' {} AND happened_at >= {} ORDER BY batch_id, place LIMIT 2",
+            of_user(guest),
+            time_of(merged_away),
+        );
+        let queries = vec![stored::select_rows("lock_guest", &[guest], "FOR UPDATE"), sql::query("since_merge", since)];
         let mut session = self.session().await?;
         let mut results = session.begin(queries).await?;
         drop(results.next_columns()?);
-        if results.next_row::<u8>()?.is_none() {
-            return session.commit(Vec::new()).await.map(drop);
-        }
-        let (later_count, later_bytes): (usize, usize) = results.next_row()?.ok_or_else(unreadable)?;
+        let since: Vec<(u64, u32, bool)> = results.next()?;
 
         let erased_cart = Cart { version: 0, ..Cart::new(guest.clone(), merged_away, Vec::new()) };
         let erased = Event::new(&erased_cart, EventType::CartErased, EventCause::Erase, actor, &Details::default());
-        let copy_later = format!(
-            "INSERT INTO cartback_events (batch_id, place, {COLUMNS}) \
-             SELECT {THIS_BATCH}, ROW_NUMBER() OVER (ORDER BY batch_id, place), {COLUMNS} {later}"
-        );
-        let mut statements = vec![begin_batch(1 + later_count, later_bytes), sql::change("copy_events", copy_later)];
-        statements.extend(write::insert(&[write::values(0, guest, &erased)]));
-        let replaced = format!("{} AND happened_at >= {merged_away_at} AND batch_id < {THIS_BATCH}", of_user(guest));
-        statements.extend([delete(&replaced), delete_some(&[(guest, merged_away - 1)])]);
+        let mut statements = Vec::new();
+        // Otherwise another erasure was quicker.
+        if let [(batch, place, true), later @ ..] = &since[..] {
+            statements.push(delete(&format!("{} AND batch_id = {batch} AND place = {place}", of_user(guest))));
+            statements.push(delete_some(&[(guest, merged_away - 1)]));
+            let values = if later.is_empty() {
+                statements.push(begin_batch(1, erased.details.len()));
+                write::values(THIS_BATCH, 0, guest, &erased)
+            } else {
+                write::values(batch, *place as usize, guest, &erased)
+            };
+            statements.extend(write::insert(&[values]));
+        }
         session.commit(statements).await.map(drop)
     }
 }

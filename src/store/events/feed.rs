@@ -72,7 +72,26 @@ impl Store {
             if events.count > 0 || (parts.is_empty() && !has_more_to_place) {
                 return Ok(FeedPage::Events(events, next));
             }
+            next = self.past_gap(next).await?;
         }
+    }
+
+    /// Moves a cursor on to the next event that was not erased, or else to the end of the feed.
+    async fn past_gap(&self, cursor: FeedCursor) -> Result<FeedCursor, Unavailable> {
+        let FeedCursor { position, place } = cursor;
+        let first = format!(
+            "SELECT position, (SELECT place FROM cartback_events AS kept FORCE INDEX (PRIMARY) \
+             WHERE kept.batch_id = cartback_event_batches.batch_id AND (position > {position} OR place >= {place}) \
+             ORDER BY place LIMIT 1) AS first_place {BY_POSITION} WHERE position >= {position} \
+             HAVING first_place IS NOT NULL ORDER BY position LIMIT 1"
+        );
+        let end = sql::query("end_of_feed", "SELECT last_position + 1 FROM cartback_feed");
+        let mut results = self.read(vec![end, sql::query("past_gap", first), select_last_expired()]).await?;
+        let end = results.next_row()?.ok_or_else(unreadable)?;
+        let (next_position, place) = results.next_row()?.unwrap_or((end, 0));
+        // Events that have just expired are no gap.
+        let has_expired = results.next_row()? >= Some(position);
+        Ok(if has_expired { cursor } else { FeedCursor { position: next_position, place } })
     }
 
     /// Gives positions to committed batches that have none, and says whether there may be more.

@@ -18,8 +18,6 @@ pub use self::feed::{FeedCursor, FeedPage};
 pub use self::read::{Direction, EventId, EventsJson, UserEvents};
 pub use self::write::EventBatch;
 
-/// What follows an event's batch and place.
-const COLUMNS: &str = "user_id, type, version, happened_at, cause, actor, details";
 /// A page takes no more events once they are this large.
 const PAGE_BYTES: usize = 1 << 20;
 /// As many events as one transaction deletes quickly.

@@ -1,6 +1,8 @@
 //! The events of one transaction: a row for the batch, and a bulk insert. No event's row is written again.
 
-use super::{COLUMNS, erase};
+use std::fmt::Display;
+
+use super::erase;
 use crate::cart::{Carried, Cart, Decision, Event, MergedGuest, Stamp, Timestamp, UserId};
 use crate::clock;
 use crate::store::sql::{self, Literal, Nullable, Statement};
@@ -48,7 +50,7 @@ impl<'a> EventBatch<'a> {
     }
 
     pub fn add(&mut self, user: &UserId, event: &Event) {
-        self.events.push(values(self.events.len(), user, event));
+        self.events.push(values(THIS_BATCH, self.events.len(), user, event));
     }
 
     pub fn statements(&self) -> Vec<Statement> {
@@ -67,10 +69,10 @@ impl<'a> EventBatch<'a> {
     }
 }
 
-pub(super) fn values(place: usize, user: &UserId, event: &Event) -> String {
+pub(super) fn values(batch: impl Display, place: usize, user: &UserId, event: &Event) -> String {
     let Event { stamp, kind, version, cause, actor, details } = event;
     format!(
-        "({THIS_BATCH},{place},{},'{kind}',{version},{},'{cause}',{},{})",
+        "({batch},{place},{},'{kind}',{version},{},'{cause}',{},{})",
         Literal(user),
         Literal(Timestamp::from_micros(*stamp)),
         Nullable(*actor),
@@ -79,6 +81,7 @@ pub(super) fn values(place: usize, user: &UserId, event: &Event) -> String {
 }
 
 pub(super) fn insert(values: &[String]) -> Vec<Statement> {
-    let insert = format!("INSERT INTO cartback_events (batch_id, place, {COLUMNS}) VALUES");
-    sql::multi_row("insert_events", &insert, ",", "", values)
+    let insert = "INSERT INTO cartback_events \
+        (batch_id, place, user_id, type, version, happened_at, cause, actor, details) VALUES";
+    sql::multi_row("insert_events", insert, ",", "", values)
 }

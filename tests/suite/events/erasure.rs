@@ -44,6 +44,9 @@ under_every_ack! {
 async fn what_a_guest_id_did_after_the_merge_stays_and_a_consumer_ends_up_right() {
     let shop = shop_with_history().await;
     shop.set("kiosk", "secret", 1).await.ok();
+    shop.flush().await.ok();
+    let mut before_the_merge = Consumer::default();
+    before_the_merge.catch_up(&shop).await;
     shop.merge("ada", "kiosk", "sum").await.ok();
     shop.set("kiosk", "tea", 1).await.ok();
     shop.flush().await.ok();
@@ -56,7 +59,27 @@ async fn what_a_guest_id_did_after_the_merge_stays_and_a_consumer_ends_up_right(
     shop.set("kiosk", "tea", 3).await.ok();
     assert_no_secret(&shop).await;
     assert_eq!(story_of(&shop, "kiosk").await, [ERASED, "request tea:0>1", "request tea:1>2", "request tea:2>3"]);
-    assert_eq!(consumer.violations(&shop, &shop.db).await, [""; 0]);
+    for mut consumer in [before_the_merge, consumer] {
+        consumer.catch_up(&shop).await;
+        assert_eq!(consumer.events.iter().filter(|event| event["changes"][0]["product_id"] == "tea").count(), 3);
+        assert_eq!(consumer.violations(&shop, &shop.db).await, [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_guest_that_mysql_refuses_stops_no_export_or_erasure_and_a_later_one_finds_the_rest() {
+    let shop = shop_with_history().await;
+    shop.db.refuse_13().await;
+    shop.set("guest", "secret", 1).await.ok();
+    shop.merge("ada", "guest", "sum").await.ok();
+    shop.set("guest", "tea", 13).await.ok();
+
+    assert_eq!(shop.send("GET /v1/admin/users/ada").await.body["cart"]["total_quantity"], 1);
+    shop.erase("ada").await.ok();
+
+    shop.db.accept_13().await;
+    shop.erase("ada").await.ok();
+    assert_no_secret(&shop).await;
 }
 
 #[tokio::test]

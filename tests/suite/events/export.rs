@@ -54,6 +54,17 @@ async fn many_pages_make_one_document_with_history_off_too() {
 }
 
 #[tokio::test]
+async fn a_locked_cart_is_a_503_and_not_a_long_wait() {
+    let shop = shop_with_history().await;
+    shop.set("ada", "tea", 1).await.ok();
+    shop.flush().await.ok();
+    shop.set("ada", "tea", 2).await.ok();
+    let _lock = shop.db.lock("cartback_carts", "ada").await;
+
+    export(&shop, "ada").await.problem(503, "unavailable");
+}
+
+#[tokio::test]
 async fn a_failure_half_way_does_not_look_like_a_whole_export() {
     let shop = shop_with_history().await;
     let (api, mysql) = shop.behind_mysql_proxy(&[HISTORY]).await;

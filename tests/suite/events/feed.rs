@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use mysql_async::prelude::Queryable;
 
 use super::consumer::Consumer;
-use super::{HISTORY, events_in, shop_with_history, spell};
+use super::{HISTORY, shop_with_history, spell};
 use crate::support::{Shop, eventually};
 
 #[tokio::test]
@@ -60,17 +60,28 @@ async fn readers_on_any_instance_see_one_order_while_all_instances_flush() {
 }
 
 #[tokio::test]
-async fn a_gap_that_an_erasure_left_is_not_taken_for_the_end() {
+async fn a_gap_that_an_erasure_left_is_crossed_in_one_step() {
     let shop = shop_with_history().await;
-    for _ in 0..5 {
+    let (reader, mysql) = shop.behind_mysql_proxy(&[HISTORY]).await;
+    for click in 0..30 {
         shop.add("ada", "tea", 1).await.ok();
+        if click == 10 {
+            shop.add("bo", "mug", 1).await.ok();
+        }
+        if click % 8 == 7 {
+            shop.flush().await.ok();
+        }
     }
-    shop.flush().await.ok();
     shop.erase("ada").await.ok();
+    mysql.take_sent();
 
-    let page = shop.send("GET /v1/admin/events?limit=2").await;
+    let mut consumer = Consumer::default();
+    for events in [1, 1, 0] {
+        assert_eq!(consumer.read_page(&reader, 1).await, Some(events));
+    }
 
-    assert_eq!(events_in(&page).iter().map(spell).collect::<Vec<_>>(), ["erase cart.erased"]);
+    assert_eq!(consumer.events.iter().map(spell).collect::<Vec<_>>(), ["request mug:0>1", "erase cart.erased"]);
+    assert_eq!(mysql.take_sent().matches("cartback:list_batches").count(), 5);
 }
 
 #[tokio::test]
