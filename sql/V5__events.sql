@@ -45,5 +45,6 @@ CREATE TABLE IF NOT EXISTS cartback_event_merges (
     guest_stamp BIGINT UNSIGNED NOT NULL,
     stored_at DATETIME(6) NOT NULL,
     PRIMARY KEY (user_id, stamp),
+    INDEX by_guest (guest_id),
     INDEX by_age (stored_at)
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin;

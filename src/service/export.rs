@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Carts, Error};
 use crate::cache::CachedCart;
-use crate::cart::{Checkout, CheckoutId, UserId};
+use crate::cart::{Checkout, CheckoutId, Stamp, UserId};
 use crate::store::{Direction, EventId, EventsJson, UserEvents};
 
 const CHECKOUTS_PER_PAGE: usize = 100;
@@ -25,15 +25,31 @@ impl Carts {
     pub async fn export(&self, user: &UserId) -> Result<Export, Error> {
         let cached = self.look_with_events_stored(user).await?.cached;
         // The mark of an earlier erasure says nothing about the user.
-        let events_of =
-            |user, through| UserEvents { user, direction: Direction::OldestFirst, through, with_erasures: false };
-        let mut histories = vec![events_of(user.clone(), None)];
-        for (guest, frozen) in self.merged_guests(user, cached.cart.stamp).await?.guests {
-            let merged_away = self.store.merged_away_at(&guest, frozen).await?;
-            histories.push(events_of(guest, merged_away.or(Some(frozen))));
+        let events_of = |user: &UserId, since, through| UserEvents {
+            user: user.clone(),
+            direction: Direction::OldestFirst,
+            since,
+            through,
+            with_erasures: false,
+        };
+        let mut histories = vec![events_of(user, None, None)];
+        let guests = self.merged_guests(user, cached.cart.stamp).await?.guests;
+        let own_carts: Vec<_> = guests.keys().chain([user]).collect();
+        for (guest, &frozen) in &guests {
+            // On a shared browser, what the guest did before it was merged into someone else is that person's.
+            let since = match self.store.last_merge_elsewhere(guest, frozen, &own_carts).await? {
+                Some(earlier) => Some(self.merge_end(guest, earlier).await? + 1),
+                None => None,
+            };
+            histories.push(events_of(guest, since, Some(self.merge_end(guest, frozen).await?)));
         }
         histories.reverse();
         Ok(Export { cached, carts: self.clone(), checkouts_before: Some(None), histories, last_event: None })
+    }
+
+    /// The stamp of the guest's last event that belongs to the merge which froze it.
+    async fn merge_end(&self, guest: &UserId, frozen: Stamp) -> Result<Stamp, Error> {
+        Ok(self.store.merged_away_at(guest, frozen).await?.unwrap_or(frozen))
     }
 }
 

@@ -27,8 +27,13 @@ impl Carts {
         if before.is_none() {
             self.look_with_events_stored(user).await?;
         }
-        let wanted =
-            UserEvents { user: user.clone(), direction: Direction::NewestFirst, through: None, with_erasures: true };
+        let wanted = UserEvents {
+            user: user.clone(),
+            direction: Direction::NewestFirst,
+            since: None,
+            through: None,
+            with_erasures: true,
+        };
         Ok(self.store.events(&wanted, before, limit).await?)
     }
 

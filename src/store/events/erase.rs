@@ -42,6 +42,22 @@ impl Store {
         Ok(guests.into_iter().map(|(guest, stamp)| (UserId::stored(guest), stamp)).collect())
     }
 
+    /// The guest's stamp at its last merge before that one into a cart which is none of `into`.
+    pub async fn last_merge_elsewhere(
+        &self,
+        guest: &UserId,
+        before: Stamp,
+        into: &[&UserId],
+    ) -> Result<Option<Stamp>, Unavailable> {
+        let select = format!(
+            "SELECT MAX(guest_stamp) FROM cartback_event_merges FORCE INDEX (by_guest) \
+             WHERE guest_id = {} AND guest_stamp < {before} AND user_id NOT IN ({})",
+            Literal(guest),
+            sql::list(into.iter().copied()),
+        );
+        Ok(self.read(vec![sql::query("last_merge_elsewhere", select)]).await?.next_row()?.flatten())
+    }
+
     pub async fn forget_merges(&self, user: &UserId, through: Stamp) -> Result<(), StoreError> {
         let delete = format!("DELETE cartback_event_merges {}", merges_into(user, through));
         self.write(sql::change("forget_merges", delete)).await.map(drop)

@@ -69,6 +69,8 @@ pub enum Direction {
 pub struct UserEvents {
     pub user: UserId,
     pub direction: Direction,
+    /// Leaves out those with an earlier stamp.
+    pub since: Option<Stamp>,
     /// Leaves out those with a later stamp.
     pub through: Option<Stamp>,
     pub with_erasures: bool,
@@ -89,6 +91,9 @@ impl Store {
         let mut from = of_user(&wanted.user);
         if let Some(EventId { batch, place }) = past {
             from += &format!(" AND (batch_id {beyond} {batch} OR batch_id = {batch} AND place {beyond} {place})");
+        }
+        if let Some(stamp) = wanted.since {
+            from += &format!(" AND happened_at >= {}", time_of(stamp));
         }
         if let Some(stamp) = wanted.through {
             from += &format!(" AND happened_at <= {}", time_of(stamp));

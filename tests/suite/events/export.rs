@@ -35,6 +35,21 @@ async fn it_has_the_cart_its_lists_and_what_guests_brought() {
 }
 
 #[tokio::test]
+async fn it_has_nothing_of_someone_who_used_the_same_guest_id_before() {
+    let shop = shop_with_history().await;
+    for (user, product) in [("ada", "tea"), ("bo", "mug"), ("bo", "lamp")] {
+        shop.set("guest", product, 1).await.ok();
+        shop.merge(user, "guest", "sum").await.ok();
+    }
+    shop.flush().await.ok();
+
+    let events: Vec<_> = events_in(&export(&shop, "bo").await).iter().map(spell).collect();
+
+    let as_guest = ["request mug:0>1", "merge mug:1>0", "request lamp:0>1", "merge lamp:1>0"];
+    assert_eq!(events, [&["merge mug:0>1", "merge lamp:0>1"], &as_guest[..]].concat());
+}
+
+#[tokio::test]
 async fn many_pages_make_one_document_with_history_off_too() {
     let shop = Shop::open(&[]).await;
     let writer = shop.another_instance(&[HISTORY, "--ack=redis"]).await;

@@ -32,7 +32,8 @@ async fn the_journal_stands_in_only_while_the_replica_is_away() {
     assert_eq!(shop.db.count("cartback_journal").await, rows + 1);
     until_the_reason_says(&shop, "the journal takes their place").await;
 
-    shop.redis.run(0, "ACL SETUSER default +psync +sync").await;
+    // Not SYNC, which it falls back on: a replica that has connected with that never confirms anything.
+    shop.redis.run(0, "ACL SETUSER default +psync").await;
     until_the_reason_says(&shop, "replicas confirm each write").await;
     until_a_write_needs_no_commit(&shop).await;
 }
