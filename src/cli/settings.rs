@@ -52,7 +52,7 @@ pub struct CartSettings {
     /// How long changes gather before they are stored
     #[arg(long, env = "CARTBACK_FLUSH_INTERVAL", default_value = "3s", value_parser = period, value_name = "DURATION")]
     pub flush_interval: Duration,
-    /// How long events are kept, such as 7d [default: off, and 7d for `dev`]
+    /// How long events are kept, such as 7d. Without it there is no history, except under `dev`
     #[arg(long, env = "CARTBACK_HISTORY", value_parser = period_or_off, value_name = "DURATION")]
     pub history: Option<Duration>,
     /// How long a clean, idle cart stays in Redis
