@@ -51,7 +51,7 @@ pub fn server(
     outgoing::bound_kernel_buffers(&listener)?;
     let app = move || {
         App::new()
-            .app_data(Data::new(carts.for_this_thread()))
+            .app_data(Data::new(carts.for_this_thread(threads)))
             .app_data(Data::new(drain.clone()))
             .configure(|config| router::mount(config, keys.as_ref(), &drain))
     };

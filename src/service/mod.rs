@@ -20,7 +20,7 @@ mod status;
 mod submit;
 mod write;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
@@ -67,8 +67,6 @@ pub struct Carts {
     loader: Loader,
     journal: Committer,
     commit_interval: Duration,
-    /// The one that all serving threads share, so that the instance is paced as a whole.
-    serving_journal: Arc<OnceLock<Committer>>,
     committer: Committer,
     /// Checkout has its own connections, so it never queues behind a backlog.
     checkout_store: Store,
@@ -90,7 +88,6 @@ impl Carts {
         let tables_interval = if ack == Ack::Mysql { commit_interval } else { Duration::ZERO };
         let carts = Self {
             commit_interval,
-            serving_journal: Arc::default(),
             ack,
             flusher: flusher_on(&flush_store),
             loader: Loader::new(cache.clone(), store.clone()),
@@ -129,16 +126,18 @@ impl Carts {
         }
     }
 
-    /// The same service, whose calls to Redis and loads never leave the calling thread. The first caller also takes the
-    /// appends, so that with one serving thread a request never leaves it.
-    pub fn for_this_thread(&self) -> Self {
+    /// The same service, whose calls to Redis and loads never leave the calling thread, which is one of `threads`.
+    pub fn for_this_thread(&self, threads: usize) -> Self {
         let cache = self.cache.for_this_thread();
         let store = self.store.for_this_thread();
         let loader = Loader::new(cache.clone(), store.clone());
-        let flusher = Flusher { cache: cache.clone(), store, recovery: self.recovery.clone() };
-        let journal =
-            self.serving_journal.get_or_init(|| Committer::new(flusher, Target::Journal, self.commit_interval));
-        let journal = journal.clone();
+        // An instance paces its commits as a whole. Several threads append on the main one, which outlives them all.
+        let journal = if threads == 1 {
+            let flusher = Flusher { cache: cache.clone(), store, recovery: self.recovery.clone() };
+            Committer::new(flusher, Target::Journal, self.commit_interval)
+        } else {
+            self.journal.clone()
+        };
         Self { cache, loader, journal, ..self.clone() }
     }
 }
