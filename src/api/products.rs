@@ -7,7 +7,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use validator::Validate;
 
-use super::bodies::flag;
+use super::bodies::{GivenFlag, flag};
 use super::json::Valid;
 use super::problem::{Code, Problem};
 use super::request::Request;
@@ -24,7 +24,7 @@ pub struct ReplaceProducts {
     replace: BTreeMap<ProductId, Option<ProductId>>,
     /// Counts, and changes nothing.
     #[serde(default, deserialize_with = "flag")]
-    #[schema(value_type = Option<bool>)]
+    #[schema(value_type = Option<GivenFlag>)]
     dry_run: bool,
 }
 

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use validator::{Validate, ValidationError};
 
 use super::fields::{
-    CEILING, GivenAttributes, Id, broken, count, fits_a_cart, flag, line_ref, optional_duration, optional_whole_number,
-    patch_fits_a_cart,
+    CEILING, GivenAttributes, GivenFlag, Id, broken, count, fits_a_cart, flag, line_ref, optional_duration,
+    optional_whole_number, patch_fits_a_cart,
 };
 use crate::api::json::objects_or_null;
 use crate::cart::{
@@ -103,7 +103,7 @@ pub struct Complete {
     pub order_id: OrderId,
     /// The money is already taken, so a superseded or cancelled checkout completes too, marked `late`.
     #[serde(default, deserialize_with = "flag")]
-    #[schema(value_type = Option<bool>)]
+    #[schema(value_type = Option<GivenFlag>)]
     pub paid: bool,
     /// Sets the cart's top-level keys that it names, together with the order. `null` removes one, such as a used coupon.
     #[serde(default)]

@@ -22,6 +22,16 @@ pub enum Id {
     Digits(i128),
 }
 
+/// `true` or `false`. `1` and `0` work too, and so does each of them as text.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the wire format")]
+pub enum GivenFlag {
+    Plain(bool),
+    Digit(u8),
+    Text(String),
+}
+
 /// Up to 20 pairs, 2 KiB in all. A number or a boolean stands for its text, and `null` is absent.
 #[derive(ToSchema)]
 #[schema(example = json!({"size": "M"}))]

@@ -15,7 +15,7 @@ pub use self::add::AddItem;
 pub use self::changes::{EditLine, MoveLine, SetQuantity};
 pub use self::checkout::{CheckOut, Complete};
 use self::fields::Id;
-pub use self::fields::flag;
+pub use self::fields::{GivenFlag, flag};
 pub use self::patch::Patch;
 pub use self::replace::Replace;
 use crate::cart::{Strategy, UserId};
