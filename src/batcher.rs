@@ -107,15 +107,19 @@ async fn serve_lane<Request, Reply, Unanswered: Future<Output = Vec<Job<Request,
     }
 }
 
-async fn gather<T>(queue: &mut mpsc::Receiver<T>, batch: &mut Vec<T>, Wait { enough, deadline }: Wait) {
-    let fill = async {
-        while batch.len() < enough.min(BATCH_LIMIT) && queue.recv_many(batch, BATCH_LIMIT - batch.len()).await > 0 {}
-    };
-    let _ = timeout_at(deadline, fill).await;
+async fn gather<T>(queue: &mut mpsc::Receiver<T>, batch: &mut Vec<T>, wait: Wait) {
+    if timeout_at(wait.rush_ends, fill(queue, batch, wait.enough)).await.is_err() {
+        let _ = timeout_at(wait.deadline, fill(queue, batch, BATCH_LIMIT)).await;
+    }
+}
+
+async fn fill<T>(queue: &mut mpsc::Receiver<T>, batch: &mut Vec<T>, size: usize) {
+    while batch.len() < size.min(BATCH_LIMIT) && queue.recv_many(batch, BATCH_LIMIT - batch.len()).await > 0 {}
 }
 
 #[cfg(test)]
 mod tests {
+    use std::pin::pin;
     use std::sync::Mutex;
 
     use super::*;
@@ -149,6 +153,20 @@ mod tests {
         let replies = tokio::try_join!(batcher.submit(Lane::ONLY, "a"), batcher.submit(Lane::ONLY, "b"));
         assert_eq!(replies.unwrap(), ("a", "b"));
         assert_eq!(*batches.lock().unwrap(), [["a", "b"]]);
+    }
+
+    #[tokio::test]
+    async fn enough_jobs_end_a_wait_only_during_the_rush() {
+        let past = Instant::now() - Duration::from_secs(1);
+        let deadline = past + Duration::from_secs(3600);
+        for (rush_ends, leaves) in [(deadline, true), (past, false)] {
+            let (jobs, mut queue) = mpsc::channel(1);
+            let mut batch = vec!["first"];
+            let mut gathering = pin!(gather(&mut queue, &mut batch, Wait { enough: 2, rush_ends, deadline }));
+            assert!(gathering.as_mut().now_or_never().is_none());
+            jobs.try_send("second").unwrap();
+            assert_eq!(gathering.now_or_never().is_some(), leaves);
+        }
     }
 
     #[tokio::test]

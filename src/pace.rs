@@ -1,7 +1,7 @@
 //! When a commit starts. Shoppers arrive one by one, so a commit that waits a little serves many of them.
 //!
 //! Callers who only wait for each other, as in a batch job, would gain nothing from that: nobody else is coming.
-//! So a batch leaves early once it is nearly as large as batches have lately been.
+//! They come back in a rush, so a batch leaves early if it is soon nearly as large as batches have lately been.
 
 use std::time::Duration;
 
@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 /// The largest batch counts for one or two of these.
 const MEMORY: Duration = Duration::from_secs(1);
-/// This often a batch waits its whole time, to learn how large batches can get.
-const PROBE_EVERY: Duration = Duration::from_millis(250);
+/// Once in so many intervals a batch waits its whole time, to learn how large batches can get.
+const INTERVALS_PER_PROBE: u32 = 25;
 
 pub struct Pace {
     interval: Duration,
@@ -21,10 +21,11 @@ pub struct Pace {
     last_start: Instant,
 }
 
-/// A batch waits until it has this many jobs, or this time has come.
+/// A batch leaves at the deadline, or as soon as it has enough jobs if that is before the rush ends.
 #[derive(Debug, PartialEq)]
 pub struct Wait {
     pub enough: usize,
+    pub rush_ends: Instant,
     pub deadline: Instant,
 }
 
@@ -42,12 +43,13 @@ impl Pace {
         }
         let largest = self.largest[0].max(self.largest[1]);
         // A lone writer never overlaps with itself, and so never waits.
-        let probes = (overlapped || largest > 1) && now - self.probed_at >= PROBE_EVERY;
+        let probes = (overlapped || largest > 1) && now - self.probed_at >= INTERVALS_PER_PROBE * self.interval;
         if probes {
             self.probed_at = now;
         }
         let enough = if probes { usize::MAX } else { (2 * largest).div_ceil(3) };
-        Wait { enough, deadline: if overlapped { self.last_start } else { now } + self.interval }
+        let deadline = if overlapped { self.last_start } else { now } + self.interval;
+        Wait { enough, rush_ends: deadline.min(now + self.interval / 2), deadline }
     }
 
     pub fn start(&mut self, jobs: usize, now: Instant) {
@@ -81,8 +83,13 @@ mod tests {
         let began = Instant::now();
         let mut pace = Pace::new(INTERVAL, began);
         pace.start(30, began);
-        assert_eq!(pace.wait(false, began + millis(5)), Wait { enough: 20, deadline: began + millis(15) });
-        assert_eq!(pace.wait(true, began + millis(5)), Wait { enough: 20, deadline: began + millis(10) });
+        let wait = |rush_ends, deadline| Wait {
+            enough: 20,
+            rush_ends: began + millis(rush_ends),
+            deadline: began + millis(deadline),
+        };
+        assert_eq!(pace.wait(false, began + millis(6)), wait(11, 16));
+        assert_eq!(pace.wait(true, began + millis(6)), wait(10, 10));
         assert_eq!(pace.wait(false, began + millis(2500)).enough, 0);
     }
 

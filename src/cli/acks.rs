@@ -13,7 +13,7 @@ pub struct AckSettings {
     #[arg(long, env = "CARTBACK_ACK", default_value = "auto", ignore_case = true)]
     pub ack: Ack,
     /// The longest that a write waits for others to share its commit; 0s never waits
-    #[arg(long, env = "CARTBACK_COMMIT_INTERVAL", default_value = "10ms", value_name = "DURATION")]
+    #[arg(long, env = "CARTBACK_COMMIT_INTERVAL", default_value = "15ms", value_name = "DURATION")]
     #[arg(value_parser = commit_interval)]
     pub commit_interval: Duration,
     /// Under the redis ack, how many replicas must have a write: all that could be promoted
