@@ -10,11 +10,13 @@ use crate::store::{Store, StoreError, stored};
 
 /// Deletes each user's events up to a stamp, but no more than a transaction has time for.
 pub(super) fn delete_some(users: &[(&UserId, Stamp)]) -> Statement {
-    let of_one = |&(user, stamp): &(&UserId, Stamp)| {
-        format!("user_id = {} AND happened_at <= {}", Literal(user), time_of(stamp))
-    };
-    let conditions: Vec<_> = users.iter().map(of_one).collect();
-    let conditions = conditions.join(" OR ");
+    // The optimizer takes far longer over a range for each user than over one list.
+    let limit_of = |&(user, stamp): &(&UserId, Stamp)| format!("WHEN {} THEN {} ", Literal(user), time_of(stamp));
+    let conditions = format!(
+        "user_id IN ({}) AND happened_at <= CASE user_id {}END",
+        sql::list(users.iter().map(|&(user, _)| user)),
+        users.iter().map(limit_of).collect::<String>(),
+    );
     delete(&format!("FROM cartback_events FORCE INDEX (by_user) WHERE {conditions} LIMIT {EVENTS_PER_DELETE}"))
 }
 
