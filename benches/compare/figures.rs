@@ -42,7 +42,7 @@ pub struct Figures {
     pub p99_ms: f64,
     /// For each request.
     pub work: Work,
-    /// For each request, with HAProxy's if there is one.
+    /// For each request.
     pub load_cpu_micros: f64,
     /// Of the instance that took most.
     pub peak_mb: f64,

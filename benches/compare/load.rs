@@ -73,11 +73,6 @@ impl Load {
         Self { workload, carts, addresses, position: rand::random_range(0..1 << 24) }
     }
 
-    /// Sends everything to a balancer in front of the instances.
-    pub fn go_through(&mut self, address: &str) {
-        self.addresses.fill(address.into());
-    }
-
     pub async fn run(&mut self, pace: Pace, seconds: u64) -> Report {
         match pace {
             Pace::Connections(connections) => self.flat_out(connections, seconds).await,

@@ -2,7 +2,6 @@
 //! Run it with `scripts/bench`. docs/performance.md explains the method.
 
 mod arrivals;
-mod balancer;
 mod baselines;
 mod carts;
 mod chart;

@@ -53,9 +53,6 @@ pub struct Options {
     pub released: Option<PathBuf>,
     #[command(flatten)]
     pub variant: Variant,
-    /// For the haproxy part. `.ci/install` puts one here
-    #[arg(long, default_value = ".tools/ci/bin/haproxy", value_name = "PATH")]
-    pub haproxy: PathBuf,
     /// Where MySQL keeps the stored carts between runs. Delete it to start afresh
     #[arg(long, default_value = "target/bench", value_name = "FOLDER")]
     pub data: PathBuf,
@@ -105,8 +102,6 @@ pub enum Part {
     Wide,
     /// cartback beside another build or other settings. With neither, it shows the machine's noise
     Variant,
-    /// Behind HAProxy, routed by user and not
-    Haproxy,
     /// A click beside 200 saved lines
     Saved,
     /// With history on and off

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
 
-use crate::balancer::{Balancer, Routing};
 use crate::carts::Carts;
 use crate::contender::Contender;
 use crate::figures::{Figures, Work, cpu_micros, peak_mb};
@@ -29,8 +28,6 @@ pub struct Trial<'a> {
     pub paces: &'a [Pace],
     pub redis: &'a Redis,
     pub variant: Option<&'a Variant>,
-    /// Puts HAProxy in front.
-    pub routing: Option<Routing>,
 }
 
 impl<'a> Trial<'a> {
@@ -38,7 +35,7 @@ impl<'a> Trial<'a> {
     pub fn new(rig: &'a Rig, workload: Workload, paces: &'a [Pace]) -> Self {
         let carts = rig.carts_for(workload);
         let instances = rig.options.instances.unwrap_or(2);
-        Self { workload, carts, instances, paces, redis: &rig.redis, variant: None, routing: None }
+        Self { workload, carts, instances, paces, redis: &rig.redis, variant: None }
     }
 }
 
@@ -61,7 +58,6 @@ struct Turn<'a> {
     trial: Trial<'a>,
     contender: Contender,
     instances: Vec<Instance>,
-    balancer: Option<Balancer>,
     load: Load,
     /// Some of those in the last run.
     users: Vec<String>,
@@ -78,14 +74,8 @@ impl<'a> Turn<'a> {
             trial.redis = rig.redis_with_replica().await;
         }
         let instances = rig.serve_variant(contender, trial.variant, trial.instances, trial.redis).await;
-        let mut load = Load::new(trial.workload, trial.carts, &instances);
-        let mut balancer = None;
-        if let Some(routing) = trial.routing {
-            let started = Balancer::start(&rig.options.haproxy, routing, &instances).await;
-            load.go_through(&started.address);
-            balancer = Some(started);
-        }
-        Self { rig, trial, contender, instances, balancer, load, users: Vec::new() }
+        let load = Load::new(trial.workload, trial.carts, &instances);
+        Self { rig, trial, contender, instances, load, users: Vec::new() }
     }
 
     async fn warm_up(&mut self) {
@@ -99,9 +89,7 @@ impl<'a> Turn<'a> {
 
     async fn measure(&mut self, pace: Pace) -> Figures {
         let before = self.work_so_far(pace).await;
-        let balancer_before = self.balancer_cpu_micros();
         let report = self.load.run(pace, self.rig.options.seconds).await.ok();
-        let load_cpu_micros = report.cpu_seconds * 1e6 + self.balancer_cpu_micros() - balancer_before;
         let after = self.work_so_far(pace).await;
         let requests = report.requests as f64;
         let figures = Figures {
@@ -110,7 +98,7 @@ impl<'a> Turn<'a> {
             p50_ms: report.p50_ms,
             p99_ms: report.p99_ms,
             work: Work::for_each_request(before, after, requests),
-            load_cpu_micros: load_cpu_micros / requests,
+            load_cpu_micros: report.cpu_seconds * 1e6 / requests,
             peak_mb: highest_peak_mb(&self.instances),
         };
         self.users = report.users;
@@ -132,10 +120,6 @@ impl<'a> Turn<'a> {
             commits: mysql.commits().await,
             binlog_bytes: mysql.binlog_bytes().await,
         }
-    }
-
-    fn balancer_cpu_micros(&self) -> f64 {
-        self.balancer.as_ref().map_or(0.0, |balancer| cpu_micros(balancer.process.id()))
     }
 }
 

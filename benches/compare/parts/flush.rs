@@ -27,6 +27,8 @@ pub async fn run(rig: &Rig) {
     rig.provide(some, Contender::Direct).await;
     rig.redis.wipe().await;
     let instances = [start_ready(rig.ours.command(&["serve", "--no-flush", "--ack=redis"])).await];
+    // An earlier part may have left writes in the journal, and they would count as carts stored.
+    instances[0].flush().await.ok();
 
     table::start("Flush", &[&format!("{} carts cached", many.users), "Seconds", "Carts/s", "× row by row"]);
     let plain_seconds = median_of_turns(rig, async || row_by_row(rig, some).await).await;

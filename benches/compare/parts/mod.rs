@@ -24,7 +24,6 @@ pub async fn run(part: Part, rig: &Rig) {
         Part::Few => headline::few_connections(rig).await,
         Part::Wide => wide::run(rig).await,
         Part::Variant => variants::from_the_command_line(rig).await,
-        Part::Haproxy => variants::behind_haproxy(rig).await,
         Part::Saved => variants::beside_saved_lines(rig).await,
         Part::History => variants::with_history(rig).await,
         Part::Recovery => recovery::under_load(rig).await,

@@ -1,6 +1,5 @@
 //! cartback against itself, with one thing changed.
 
-use crate::balancer::Routing;
 use crate::carts::Carts;
 use crate::comparison::{Entrant, compare, start_table};
 use crate::contender::Contender;
@@ -15,20 +14,12 @@ use crate::workload::Workload;
 struct Side<'a> {
     name: &'a str,
     variant: Option<&'a Variant>,
-    routing: Option<Routing>,
     carts: Option<Carts>,
 }
 
 pub async fn from_the_command_line(rig: &Rig) {
     let variant = Side { name: ", variant", variant: Some(&rig.options.variant), ..Side::default() };
     side_by_side(rig, "A variant", &[Workload::Set], &[Side::default(), variant]).await;
-}
-
-pub async fn behind_haproxy(rig: &Rig) {
-    let in_turn = Side { name: ", HAProxy", routing: Some(Routing::InTurn), ..Side::default() };
-    let by_user = Side { name: ", HAProxy by user", routing: Some(Routing::ByUser), ..Side::default() };
-    let title = "Behind HAProxy, whose CPU counts as the load tool's";
-    side_by_side(rig, title, &[Workload::Shop, Workload::Set], &[in_turn, by_user]).await;
 }
 
 pub async fn beside_saved_lines(rig: &Rig) {
@@ -42,7 +33,7 @@ pub async fn beside_saved_lines(rig: &Rig) {
 pub async fn with_history(rig: &Rig) {
     let history = Variant { binary: None, settings: vec![("CARTBACK_HISTORY".into(), "7d".into())] };
     let on = Side { name: ", history", variant: Some(&history), ..Side::default() };
-    side_by_side(rig, "History", &[Workload::Set], &[Side::default(), on]).await;
+    side_by_side(rig, "History", &[Workload::Shop, Workload::Set], &[Side::default(), on]).await;
 }
 
 /// Measures each side against the first.
@@ -52,8 +43,8 @@ async fn side_by_side(rig: &Rig, title: &str, workloads: &[Workload], sides: &[S
     for workload in rig.options.workloads_or(workloads) {
         for contender in rig.options.contenders_or(&[Contender::Default]) {
             let usual = Trial::new(rig, workload, &paces);
-            let entrants = sides.iter().map(|&Side { name, variant, routing, carts }| {
-                let trial = Trial { variant, routing, carts: carts.unwrap_or(usual.carts), ..usual };
+            let entrants = sides.iter().map(|&Side { name, variant, carts }| {
+                let trial = Trial { variant, carts: carts.unwrap_or(usual.carts), ..usual };
                 (format!("{}{name}", contender.name()), contender, trial)
             });
             compare(rig, &workload.name(), &Entrant::against_the_first(entrants)).await;
