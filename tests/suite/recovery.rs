@@ -223,10 +223,14 @@ async fn a_recovery_killed_at_any_step_is_finished_by_another() {
 
 /// Gives `user0` up to `user<count>` a cart of 100 KB that does not compress well.
 async fn write_large_carts(api: &Api, count: usize) {
-    let write = async |user| {
+    let random_cart = || {
         let note = || Alphanumeric.sample_string(&mut rand::rng(), 2000);
         let item = |line| json!({"product_id": line, "quantity": 1, "metadata": {"note": note()}});
-        let cart = json!({"items": (0..50).map(item).collect::<Vec<_>>()});
+        json!({"items": (0..50).map(item).collect::<Vec<_>>()})
+    };
+    let write = async |user| {
+        // On this thread it would hold up the proxy, and connections that then stay silent until cartback closes them.
+        let cart = tokio::task::spawn_blocking(random_cart).await.unwrap();
         insist(async || api.minimal().replace(&format!("user{user}"), cart.clone()).await).await.ok();
     };
     stream::iter(0..count).for_each_concurrent(20, write).await;

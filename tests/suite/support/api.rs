@@ -73,7 +73,7 @@ impl Api {
             arrived: Instant::now(),
             status: 0,
             headers: HeaderMap::new(),
-            body: error.to_string().into(),
+            body: format!("{error:?}").into(),
         })
     }
 
