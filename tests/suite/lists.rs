@@ -225,17 +225,17 @@ async fn listed_lines_count_towards_the_limits_on_lines_and_size() {
             .collect()
     };
     // So many changes can outlast a request's deadline on a busy machine.
-    let add_many = async |user, list, count, note| {
+    let add_to_list = async |user, list, count, note| {
         insist(async || shop.keyed(list).patch(user, to_list(list, count, note)).await).await
     };
-    add_many("many", "saved", 2000, 1).await.ok();
+    add_to_list("many", "saved", 2000, 1).await.ok();
     shop.add("many", "tea", 1).await.problem(409, "too_many_lines");
     save(&shop, "guest", "tea", 1).await;
     shop.merge("many", "guest", "sum").await.problem(409, "too_many_lines");
     assert_eq!(saved(&shop, "guest").await, "tea=1");
 
-    add_many("large", "saved", 1000, 2000).await.ok();
-    add_many("large", "wishes", 600, 2000).await.problem(409, "cart_too_large");
+    add_to_list("large", "saved", 1000, 2000).await.ok();
+    add_to_list("large", "wishes", 600, 2000).await.problem(409, "cart_too_large");
     shop.assert_lasting("large", "").await;
     assert_eq!(shop.list("many", "saved").await.pairs().len(), 2000);
 }

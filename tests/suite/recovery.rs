@@ -229,7 +229,7 @@ async fn write_large_carts(api: &Api, count: usize) {
         json!({"items": (0..50).map(item).collect::<Vec<_>>()})
     };
     let write = async |user| {
-        // On this thread it would hold up the proxy, and connections that then stay silent until cartback closes them.
+        // This is slow. On the test's thread it would stall open connections until cartback closed them.
         let cart = tokio::task::spawn_blocking(random_cart).await.unwrap();
         insist(async || api.minimal().replace(&format!("user{user}"), cart.clone()).await).await.ok();
     };
