@@ -207,8 +207,7 @@ async fn shops_with_different_prefixes_share_a_redis() {
 #[tokio::test]
 async fn cold_carts_too_large_for_one_read_arrive_whole() {
     let shop = Shop::open(&[]).await;
-    // One read holds about 10,000 lines. Many more would outlast the requests' deadline on a busy machine.
-    let users: Vec<_> = (0..20).map(|user| format!("user{user}")).collect();
+    let users: Vec<_> = (0..40).map(|user| format!("user{user}")).collect();
     let items: Vec<_> = (0..700).map(|line| serde_json::json!({"product_id": line, "quantity": 1})).collect();
     for user in &users {
         shop.minimal().replace(user, serde_json::json!({"items": items})).await.ok();
