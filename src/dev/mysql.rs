@@ -27,7 +27,7 @@ impl MySqlServer {
         }
         // After a crash it names a process id that may be someone else's by now.
         let _ = std::fs::remove_file(data.join("mysql.sock.lock"));
-        let mut command = command_on(&program, &data);
+        let mut command = command_in(&folder, &program, &data);
         // Relative to the data folder, because a socket's path has room for only about 100 bytes.
         command.args([
             "--bind-address=127.0.0.1",
@@ -85,8 +85,9 @@ async fn initialize(server: &Path, folder: &Path, data: &Path) -> anyhow::Result
         false => (server.to_owned(), &["--initialize-insecure"][..]),
     };
     // MariaDB's script trips over a space in the path.
-    let mut command = command_on(&program, if is_mariadb(server) { Path::new("./data.new") } else { &unfinished });
-    command.current_dir(folder).args(options);
+    let target = if is_mariadb(server) { Path::new("./data.new") } else { &unfinished };
+    let mut command = command_in(folder, &program, target);
+    command.args(options);
     let mut process = Process::spawn(command, &folder.join("setup.log"))?;
     if !process.exited().await?.success() {
         return Err(process.failure());
@@ -94,8 +95,10 @@ async fn initialize(server: &Path, folder: &Path, data: &Path) -> anyhow::Result
     Ok(std::fs::rename(unfinished, data)?)
 }
 
-fn command_on(program: &Path, data: &Path) -> Command {
+fn command_in(folder: &Path, program: &Path, data: &Path) -> Command {
     let mut command = Command::new(program);
+    // A server that starts deletes all temporary tables in its temporary folder, even those of another server.
+    command.current_dir(folder).env("TMPDIR", ".");
     command.arg("--no-defaults").arg(format!("--datadir={}", data.display()));
     command.args(nix::unistd::geteuid().is_root().then_some("--user=root"));
     command

@@ -17,12 +17,16 @@ async fn servers_run(log: &str) -> [bool; 2] {
 #[tokio::test]
 async fn dev_keeps_its_data_and_leaves_no_server_behind() {
     let folder = scratch();
+    let table_of_another_server = folder.path().join("#sql-1.MAI");
+    std::fs::write(&table_of_another_server, "").unwrap();
     let dev = |flags: &[&str]| {
         let mut command = cartback("", "");
+        command.env("TMPDIR", folder.path());
         command.arg("dev").arg("--data-dir").arg(folder.path().join("a folder")).args(flags);
         command
     };
     let mut instance = Instance::start(dev(&[])).await;
+    assert!(table_of_another_server.exists());
     let api = instance.with("authorization", "Bearer dev");
     api.set("ada", "teapot", 2).await.ok();
     assert_eq!(api.status().await["ack"], "journal");
