@@ -207,13 +207,14 @@ async fn shops_with_different_prefixes_share_a_redis() {
 #[tokio::test]
 async fn cold_carts_too_large_for_one_read_arrive_whole() {
     let shop = Shop::open(&[]).await;
-    let users: Vec<_> = (0..40).map(|user| format!("user{user}")).collect();
+    let users: Vec<_> = (0..20).map(|user| format!("user{user}")).collect();
     let items: Vec<_> = (0..700).map(|line| serde_json::json!({"product_id": line, "quantity": 1})).collect();
     for user in &users {
         shop.minimal().replace(user, serde_json::json!({"items": items})).await.ok();
     }
     shop.reload().await;
-    let (api, mysql) = shop.behind_mysql_proxy(&[]).await;
+    // Each thread gathers its own reads, and two would share them out into loads that fit.
+    let (api, mysql) = shop.behind_mysql_proxy(&["--threads=1"]).await;
     mysql.delay(std::time::Duration::from_millis(100));
 
     let reads = join_all(users.iter().map(|user| api.cart(user))).await;

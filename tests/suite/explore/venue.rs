@@ -62,7 +62,7 @@ impl Venue {
     pub async fn open(setting: &Setting) -> Self {
         // With save points, a wipe would replace the snapshot.
         let redis = Redis::standalone("save \"\"").await;
-        let db = Database::new().await;
+        let db = Database::migrated().await;
         let mut routes = Vec::new();
         let mut instances = Vec::new();
         for _ in 0..INSTANCES {

@@ -49,7 +49,7 @@ impl Settings {
 
 impl Stage {
     pub async fn new(redis: Redis, flags: &[&str]) -> Self {
-        Self::on(redis, Database::new().await, flags).await
+        Self::on(redis, Database::migrated().await, flags).await
     }
 
     pub async fn on(redis: Redis, db: Database, flags: &[&str]) -> Self {

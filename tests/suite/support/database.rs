@@ -9,9 +9,9 @@ use std::sync::{LazyLock, mpsc};
 use cartback::dev::MySqlServer;
 use mysql_async::prelude::{FromRow, FromValue, Queryable};
 use mysql_async::{Conn, Opts, Row};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use super::spell;
+use super::{cartback, run, spell};
 
 /// One server for every test that does not harm it.
 static SHARED: LazyLock<&MySqlServer> = LazyLock::new(|| start_for_good(Database::QUICK_SERVER));
@@ -54,11 +54,43 @@ pub struct Database {
 impl Database {
     /// Commits survive `kill -9` of the server, though not of the machine. Under `nosync` they cost no fsync, and cartback
     /// finds no fault with the server.
-    pub const QUICK_SERVER: &[&str] =
-        &["--innodb-flush-method=nosync", "--skip-log-bin", "--max-connections=1000", "--performance-schema=OFF"];
+    pub const QUICK_SERVER: &[&str] = &[
+        "--innodb-flush-method=nosync",
+        "--skip-log-bin",
+        "--max-connections=1000",
+        "--performance-schema=OFF",
+        // These spare the server CPU, most of all in creating tables.
+        "--innodb-file-per-table=OFF",
+        "--loose-innodb-log-writer-threads=OFF",
+    ];
 
+    /// Without tables.
     pub async fn new() -> Self {
         Self::on(*SHARED).await
+    }
+
+    /// As `cartback migrate` leaves it. It is a copy, which takes a fraction of the time that the migrations do.
+    pub async fn migrated() -> Self {
+        static SCRIPT: OnceCell<String> = OnceCell::const_new();
+        let script = SCRIPT.get_or_init(Self::dump_migrated).await;
+        let db = Self::new().await;
+        db.run(script).await;
+        db.run("UPDATE cartback_fence SET shop_id = UUID()").await;
+        db
+    }
+
+    async fn dump_migrated() -> String {
+        let original = Self::new().await;
+        let mut migrate = cartback("", &original.url);
+        migrate.arg("migrate");
+        run(migrate).await.ok();
+        let mut statements = vec!["SET foreign_key_checks = 0".to_owned()];
+        for (table, rows) in original.back_up().await {
+            let (_, definition): (String, String) =
+                original.rows(&format!("SHOW CREATE TABLE {table}")).await.remove(0);
+            statements.extend([definition, rows]);
+        }
+        statements.join("; ")
     }
 
     /// On a server that nobody else uses until the guard is dropped, so its global settings may be changed.

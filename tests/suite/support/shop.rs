@@ -31,7 +31,7 @@ impl Shop {
     }
 
     pub async fn on(redis: Redis, flags: &[&str]) -> Self {
-        Self::on_servers(redis, Database::new().await, flags).await
+        Self::on_servers(redis, Database::migrated().await, flags).await
     }
 
     pub async fn on_servers(redis: Redis, db: Database, flags: &[&str]) -> Self {
