@@ -32,9 +32,11 @@ use self::rig::Rig;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[actix_web::main]
-async fn main() {
-    let options = Options::parse();
+fn main() {
+    actix_web::rt::System::new().block_on(run(Options::parse()));
+}
+
+async fn run(options: Options) {
     if let Some(baseline) = options.serve {
         return baselines::serve(baseline).await;
     }
