@@ -1,7 +1,9 @@
 //! Finds the carts whose latest state only the journal has, and reads them in pages that are bounded in bytes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
 
 use super::row::{self, Label};
 use crate::cache::CachedCart;
@@ -58,15 +60,20 @@ impl Listing {
         Ok(listing)
     }
 
-    pub fn pages(&self) -> Vec<Vec<&Latest>> {
+    /// The cart of each latest entry, a page at a time.
+    pub fn carts<'a>(&'a self, view: &'a mut View) -> BoxStream<'a, Result<Vec<CachedCart>, Unavailable>> {
         let mut entries: Vec<_> = self.latest.values().collect();
         entries.sort_unstable_by_key(|latest| latest.row_id);
         let bytes = |latest: &&Latest| CART_BYTES + latest.label.bytes + latest.row_bytes;
-        runs_of(&entries, PAGE_BYTES, bytes).map(<[_]>::to_vec).collect()
+        let pages: VecDeque<_> = runs_of(&entries, PAGE_BYTES, bytes).map(<[_]>::to_vec).collect();
+        Box::pin(stream::try_unfold((view, pages), |(view, mut pages)| async move {
+            let Some(page) = pages.pop_front() else { return Ok(None) };
+            Ok(Some((Self::read_page(view, &page).await?, (view, pages))))
+        }))
     }
 
     /// The page's carts, with the keys that their entries left out. One whose entry is damaged is `lost`.
-    pub async fn read_page(view: &mut View, page: &[&Latest]) -> Result<Vec<CachedCart>, Unavailable> {
+    async fn read_page(view: &mut View, page: &[&Latest]) -> Result<Vec<CachedCart>, Unavailable> {
         let stamps: HashMap<_, _> = page.iter().map(|latest| (&latest.label.user, latest.label.stamp)).collect();
         let mut row_ids: Vec<_> = page.iter().map(|latest| latest.row_id).collect();
         row_ids.dedup();

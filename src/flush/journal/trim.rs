@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
+
 use super::row::Entry;
 use super::{Listing, append_entries};
 use crate::cache::StoredNote;
@@ -14,8 +16,8 @@ pub async fn trim(store: &Store, age: Duration) -> Result<u64, StoreError> {
     let mut view = store.view(revision).await?;
     let listing = Listing::read(&mut view, age, |_| true).await?;
     let mut stored_carts = 0;
-    for page in listing.pages() {
-        let carts = Listing::read_page(&mut view, &page).await?;
+    let mut pages = listing.carts(&mut view);
+    while let Some(carts) = pages.try_next().await? {
         let (mut kept, mut whole): (Vec<_>, Vec<_>) = carts.iter().partition(|cached| cached.is_lost());
         whole.sort_unstable_by_key(|cached| &cached.cart.user_id);
         for (verdict, cached) in save(store, &whole, revision).await.into_iter().zip(whole) {
@@ -29,6 +31,7 @@ pub async fn trim(store: &Store, age: Duration) -> Result<u64, StoreError> {
         let kept: Vec<_> = kept.into_iter().map(|cached| Entry::new(cached, StoredNote::default())).collect();
         append_entries(store, &kept, revision).await?;
     }
+    drop(pages);
     view.close().await?;
     store.delete_journal_rows(&listing.row_ids, revision).await?;
     store.delete_old_tombstones().await?;

@@ -19,6 +19,8 @@ use crate::outage::Unavailable;
 use crate::store::{StoredCart, View};
 
 const CARTS_PER_STEP: usize = 500;
+/// Redis is the slowest part, so it always has a page waiting while the next is read.
+const PAGES_IN_FLIGHT: usize = 3;
 
 impl Attempt<'_> {
     /// Says whether it kept its lease to the end. `fence` names the new generation.
@@ -41,13 +43,9 @@ impl Attempt<'_> {
             }
         }
 
-        // Redis takes one page while MySQL reads the next.
-        let mut carts = Vec::new();
-        for page in journal.pages() {
-            let read = Listing::read_page(&mut view, &page);
-            carts = tokio::try_join!(read, self.put_back(carts, lease, generation))?.0;
-        }
-        tokio::try_join!(view.close(), self.put_back(carts, lease, generation))?;
+        let put_back = |carts| self.put_back(carts, lease, generation);
+        journal.carts(&mut view).try_for_each_concurrent(PAGES_IN_FLIGHT, put_back).await?;
+        view.close().await?;
         Ok(true)
     }
 

@@ -6,25 +6,26 @@
 
 local shared = require('shared')
 
+-- By dirty set. Nothing here takes a lease away, so one look at each shard's is enough.
+---@type table<string, boolean>
+local has_lease = {}
+
 return shared.each_call(2, function(call, cart, dirty)
-  if not shared.has_seal(dirty, shared.settings.lease) then
+  has_lease[dirty] = has_lease[dirty] or shared.has_seal(dirty, shared.settings.lease)
+  if not has_lease[dirty] then
     return 'lease_lost'
   end
   -- A dirty cart takes writes without a look at the seal.
   local head = call.expected and redis.pcall('HGET', cart, 'head')
-  if type(head) == 'string' and head ~= call.expected then
+  local has_head = type(head) == 'string'
+  if (has_head and head ~= call.expected) or (call.keeps_fields and not has_head) then
     return 'changed'
   end
-  if not call.keeps_fields then
-    redis.call('DEL', cart)
-  end
+  redis.call(call.keeps_fields and 'PERSIST' or 'DEL', cart)
   if #call.set == 0 then
     redis.call('ZREM', dirty, shared.user_of(cart))
-  elseif call.keeps_fields and type(head) ~= 'string' then
-    return 'changed'
   else
     shared.call_with_all('HSET', cart, call.set)
-    redis.call('PERSIST', cart)
     redis.call('ZADD', dirty, 'NX', shared.now(), shared.user_of(cart))
   end
   return 'done'
