@@ -13,7 +13,7 @@ use crate::fault::Fault;
 use crate::fence::{Fence, Shard};
 use crate::flush::stranger_in;
 use crate::outage::Unavailable;
-use crate::store::{JournalSize, LastRecovery, MySqlUrl, Store};
+use crate::store::{JournalSize, LastRecovery, MySqlUrl, Store, StoreError};
 
 /// The status is most wanted while MySQL is down, so it does not wait long for it.
 const MYSQL_WAIT: Duration = Duration::from_secs(1);
@@ -42,7 +42,8 @@ impl Status {
         let Some(mysql) = mysql else { return Ok(status) };
         match timeout(MYSQL_WAIT, Store::connect(mysql)).await {
             Ok(Ok(store)) => status.add_mysql(cache, &store).await,
-            _ => status.faults.push(Fault::MYSQL_DOWN),
+            Ok(Err(error)) => status.faults.push(StoreError::from(error).fault()),
+            Err(_) => status.faults.push(Fault::MYSQL_DOWN),
         }
         Ok(status)
     }

@@ -10,14 +10,23 @@ const LOGS_STATEMENTS: &str = "@@log_bin AND @@GLOBAL.binlog_format = 'STATEMENT
 const IS_DURABLE: &str = "@@innodb_flush_log_at_trx_commit = 3 \
     OR (@@innodb_flush_log_at_trx_commit = 1 AND (NOT @@log_bin OR @@sync_binlog = 1))";
 
+impl StoreError {
+    /// For a statement that any working server would have run.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::ReadOnly => Fault::MYSQL_READ_ONLY,
+            _ if refuses_login(self) => Fault::MYSQL_LOGIN_REFUSED,
+            _ => Fault::MYSQL_DOWN,
+        }
+    }
+}
+
 impl Store {
     pub async fn faults(&self) -> Vec<Fault> {
         let select = sql::query("faults", format_args!("SELECT {LOGS_STATEMENTS}, {IS_DURABLE}"));
         let row = match self.read(vec![select]).await {
             Ok(mut results) => results.next_row::<(bool, bool)>().ok().flatten(),
-            Err(StoreError::ReadOnly) => return vec![Fault::MYSQL_READ_ONLY],
-            Err(error) if refuses_login(&error) => return vec![Fault::MYSQL_LOGIN_REFUSED],
-            Err(_) => None,
+            Err(error) => return vec![error.fault()],
         };
         let Some((logs_statements, is_durable)) = row else { return vec![Fault::MYSQL_DOWN] };
         let has_several_writers = self.seems_to_fail_over().await && self.url.leads_to_several_writers().await;

@@ -112,6 +112,13 @@ async fn status_shows_what_flush_then_stores() {
 }
 
 #[tokio::test]
+async fn status_tells_a_refused_login_from_a_mysql_that_is_down() {
+    let shop = Shop::open(&[]).await;
+    let status = shop.run(&["status", "--mysql-url", &shop.db.url.replace("root", "root:wrong")]).await.ok();
+    assert!(status.contains("mysql_login_refused") && !status.contains("mysql_down"), "{status}");
+}
+
+#[tokio::test]
 async fn a_stop_signal_finishes_requests_and_flushes() {
     let shop = Shop::open(&[]).await;
     for signal in [Signal::SIGTERM, Signal::SIGINT] {
