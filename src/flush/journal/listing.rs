@@ -13,7 +13,8 @@ use crate::outage::Unavailable;
 use crate::runs::runs_of;
 use crate::store::View;
 
-const PAGE_BYTES: usize = 4 << 20;
+/// A recovery has several pages under way, and its heartbeat waits behind them.
+const PAGE_BYTES: usize = 1 << 20;
 /// What a cart takes in memory besides its text.
 const CART_BYTES: usize = 2 << 10;
 
@@ -62,14 +63,20 @@ impl Listing {
 
     /// The cart of each latest entry, a page at a time.
     pub fn carts<'a>(&'a self, view: &'a mut View) -> BoxStream<'a, Result<Vec<CachedCart>, Unavailable>> {
-        let mut entries: Vec<_> = self.latest.values().collect();
-        entries.sort_unstable_by_key(|latest| latest.row_id);
-        let bytes = |latest: &&Latest| CART_BYTES + latest.label.bytes + latest.row_bytes;
-        let pages: VecDeque<_> = runs_of(&entries, PAGE_BYTES, bytes).map(<[_]>::to_vec).collect();
-        Box::pin(stream::try_unfold((view, pages), |(view, mut pages)| async move {
+        Box::pin(stream::try_unfold((view, self.pages()), |(view, mut pages)| async move {
             let Some(page) = pages.pop_front() else { return Ok(None) };
             Ok(Some((Self::read_page(view, &page).await?, (view, pages))))
         }))
+    }
+
+    /// A page takes whole rows, so that none is read twice.
+    fn pages(&self) -> VecDeque<Vec<&Latest>> {
+        let mut entries: Vec<_> = self.latest.values().collect();
+        entries.sort_unstable_by_key(|latest| latest.row_id);
+        let rows: Vec<_> = entries.chunk_by(|a, b| a.row_id == b.row_id).collect();
+        let cart_bytes = |latest: &&Latest| CART_BYTES + latest.label.bytes;
+        let bytes = |row: &&[&Latest]| row[0].row_bytes + row.iter().map(cart_bytes).sum::<usize>();
+        runs_of(&rows, PAGE_BYTES, bytes).map(<[_]>::concat).collect()
     }
 
     /// The page's carts, with the keys that their entries left out. One whose entry is damaged is `lost`.
@@ -114,4 +121,23 @@ async fn labels_from_entries(view: &mut View, row_id: u64) -> Result<Option<Vec<
         tracing::error!(row_id, "a row of cartback_journal is damaged beyond telling whose writes it held: delete it");
     }
     Ok(entries.map(|entries| entries.iter().map(row::Entry::label).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_is_on_one_page_and_pages_stay_small() {
+        let entry = |number: u64| {
+            let label = Label { user: number.to_string().into(), stamp: 1, generation: 1, bytes: 2000 };
+            (UserId::stored(label.user.clone()), Latest { label, row_id: number / 100, row_bytes: 100_000 })
+        };
+        let listing = Listing { latest: (0..1000).map(entry).collect(), row_ids: Vec::new() };
+
+        let pages = listing.pages();
+
+        assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [300, 300, 300, 100]);
+        assert!(pages.iter().flatten().is_sorted_by_key(|latest| latest.row_id));
+    }
 }
