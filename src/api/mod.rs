@@ -58,6 +58,9 @@ pub fn server(
     let server = HttpServer::new(app)
         .workers(threads)
         .keep_alive(KEEP_ALIVE)
+        // A new connection may idle as long as a used one. Under the default of 5 s, an instance that had been paused
+        // for that long would answer whole requests with a bare 408, which callers do not retry.
+        .client_request_timeout(KEEP_ALIVE)
         .on_connect(outgoing::remember_socket)
         .tcp_nodelay(true)
         // A caller that hung up has retried elsewhere. Its request must not land long after that.

@@ -1,6 +1,10 @@
-//! A running instance: its keys rotate, and it drains before it stops.
+//! A running instance: its keys rotate, it outlasts a pause, and it drains before it stops.
+
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 
 use crate::support::{Api, Shop, eventually, scratch};
 
@@ -34,6 +38,24 @@ async fn a_key_file_is_read_again_when_it_changes() {
     eventually("the old key is refused", async || status_with(&api, OLD_KEY).await == 401).await;
     assert_eq!(status_with(&api, NEW_KEY).await, 200);
     assert!(!api.process.log().contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_new_connections_first_request_is_served_after_the_instance_was_paused() {
+    let mut shop = Shop::open(&["--threads=1"]).await;
+    let mut socket = BufReader::new(TcpStream::connect(&shop.instance.address).await.unwrap());
+    // By this reply, the instance has taken the connection too.
+    shop.cart("ada").await.ok();
+
+    shop.instance.process.signal(Signal::SIGSTOP);
+    // Longer than actix waits for a first request by default.
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    socket.write_all(b"GET /healthz HTTP/1.1\r\nHost: shop\r\n\r\n").await.unwrap();
+    shop.instance.process.signal(Signal::SIGCONT);
+
+    let mut status_line = String::new();
+    socket.read_line(&mut status_line).await.unwrap();
+    assert_eq!(status_line, "HTTP/1.1 200 OK\r\n");
 }
 
 #[tokio::test]
