@@ -57,8 +57,9 @@ impl OldTable {
         let sorted = if names.len() == 3 {
             format!("SELECT * FROM {source} {by_user}, 2")
         } else {
-            // Lines that were added in the same second keep the order of their rows.
-            format!("SELECT *, ROW_NUMBER() OVER () FROM {source} {by_user}, {}", names.len() + 1)
+            // Lines that were added in the same second keep the order of their rows. UUID_SHORT rises with each row
+            // as it is read, whereas MariaDB's ROW_NUMBER goes by the rows' addresses in memory.
+            format!("SELECT *, UUID_SHORT() FROM {source} {by_user}, {}", names.len() + 1)
         };
         let rows = timeout(ROW_TIMEOUT, sorted.run(connection)).await.context("--query timed out")?;
         Ok(Self { rows: rows.map_err(cause).context("--query failed")?, places })

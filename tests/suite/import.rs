@@ -142,6 +142,19 @@ async fn an_opencart_table_keeps_its_options_dates_and_order() {
 }
 
 #[tokio::test]
+async fn lines_of_the_same_date_keep_the_order_of_their_rows() {
+    let shop = shop_with_old_table().await;
+    let query = "SELECT productId, userId, 1, '2023-05-01' AS added_at FROM CartItem WHERE userId < 300";
+
+    run(import(&shop, query)).await.ok();
+
+    let in_order: Vec<_> = (0..300).map(|product| format!("{product}=1")).collect();
+    for user in ["1", "2", "3", "4"] {
+        assert_eq!(shop.cart(user).await.lines(), in_order.join(" "));
+    }
+}
+
+#[tokio::test]
 async fn metadata_and_unix_seconds_are_known_by_name_and_checked() {
     let shop = Shop::open(&[]).await;
     let query = r#"SELECT 'good', 'a', 1, 1700000000 AS UPDATED_AT, '{"price": 1.50}' AS metadata,
