@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream};
 
-use crate::support::{Instance, KEY, Redis, Shop, eventually};
+use crate::support::{Instance, KEY, Redis, Shop, eventually, insist};
 
 const MAX_MEMORY_MB: f64 = 300.0;
 
-/// About 2 MB as JSON.
-fn large_cart() -> Value {
+/// About 2 MB as JSON. On a busy machine the unoptimized build can run out of time for it.
+async fn write_large_cart(shop: &Shop, user: &str) {
     let line = |line| json!({"product_id": line, "quantity": 1, "attributes": {"text": "x".repeat(2000)}});
-    json!({"items": (0..1000).map(line).collect::<Value>()})
+    let cart = json!({"items": (0..1000).map(line).collect::<Value>()});
+    insist(async || shop.minimal().replace(user, cart.clone()).await).await.ok();
 }
 
 /// Runs `load` beside a shopper with a small cart, whose every request must succeed.
@@ -71,7 +72,7 @@ fn open_files(instance: &Instance) -> usize {
 #[tokio::test]
 async fn parallel_reads_of_a_large_cart_share_one_fetch() {
     let shop = Shop::on(Redis::standalone("").await, &[]).await;
-    shop.minimal().replace("large", large_cart()).await.ok();
+    write_large_cart(&shop, "large").await;
     let reader = shop.another_instance(&[]).await;
     let before = bytes_sent_by(&shop.redis).await;
 
@@ -87,10 +88,10 @@ async fn parallel_reads_of_a_large_cart_share_one_fetch() {
 #[tokio::test]
 async fn parallel_reads_of_12_mb_of_escapes_are_bounded() {
     let shop = Shop::open(&[]).await;
-    shop.minimal().replace("large", large_cart()).await.ok();
+    write_large_cart(&shop, "large").await;
     shop.reload().await;
     shop.db.run(r#"UPDATE cartback_items SET attributes = CONCAT('{"a":"', REPEAT('\\u0001', 2000), '"}')"#).await;
-    assert_eq!(download(&shop.instance, "/v1/carts/large").await, 200);
+    eventually("the cart is loaded", async || download(&shop.instance, "/v1/carts/large").await == 200).await;
 
     let reads = join_all((0..200).map(|_| download(&shop.instance, "/v1/carts/large")));
     let statuses = beside_a_shopper(&shop.instance, reads).await;
@@ -101,7 +102,7 @@ async fn parallel_reads_of_12_mb_of_escapes_are_bounded() {
 #[tokio::test]
 async fn parallel_lists_of_large_checkouts_are_bounded() {
     let shop = Shop::open(&[]).await;
-    shop.minimal().replace("large", large_cart()).await.ok();
+    write_large_cart(&shop, "large").await;
     for attempt in 0..3 {
         shop.check_out_with("large", json!({"metadata": {"attempt": attempt}})).await.ok();
     }
@@ -116,7 +117,7 @@ async fn parallel_lists_of_large_checkouts_are_bounded() {
 async fn clients_that_never_read_are_closed() {
     let shop = Shop::open(&[]).await;
     for user in 0..3 {
-        shop.minimal().replace(&format!("large{user}"), large_cart()).await.ok();
+        write_large_cart(&shop, &format!("large{user}")).await;
     }
     let before = open_files(&shop.instance);
 

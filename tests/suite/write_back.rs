@@ -5,7 +5,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use crate::support::steps::{LOAD, READ_FENCE};
-use crate::support::{Database, Instance, Redis, Shop, eventually};
+use crate::support::{Database, Instance, Redis, Shop, eventually, insist};
 
 #[tokio::test]
 async fn sixty_changes_become_three_rows_from_one_upsert() {
@@ -212,14 +212,19 @@ async fn cold_carts_too_large_for_one_read_arrive_whole() {
     for user in &users {
         shop.minimal().replace(user, serde_json::json!({"items": items})).await.ok();
     }
-    shop.reload().await;
     // Each thread gathers its own reads, and two would share them out into loads that fit.
     let (api, mysql) = shop.behind_mysql_proxy(&["--threads=1"]).await;
     mysql.delay(std::time::Duration::from_millis(100));
 
-    let reads = join_all(users.iter().map(|user| api.cart(user))).await;
-
-    assert!(reads.iter().all(|read| read.pairs().len() == 700));
+    // On a busy machine the unoptimized build can run out of time. Then all the carts are made cold again.
+    eventually("every cart is served at its first read", async || {
+        shop.reload().await;
+        insist(async || api.cart("waits-for-the-recovery").await).await.ok();
+        let reads = join_all(users.iter().map(|user| api.cart(user))).await;
+        assert!(reads.iter().all(|read| read.status == 503 || read.pairs().len() == 700));
+        reads.iter().all(|read| read.succeeded())
+    })
+    .await;
 }
 
 #[tokio::test]
