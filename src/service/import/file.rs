@@ -8,11 +8,14 @@ use tokio::sync::mpsc;
 
 use super::batch::{Batch, OldCart};
 use super::json_cart::JsonCart;
+use super::recent_users::RecentUsers;
 use crate::cart::{Limits, UserId};
 use crate::clock;
 
 /// Room for the largest cart, however it is spaced and escaped.
 const MAX_LINE_BYTES: usize = 16 << 20;
+/// How far back a repeated user is found. Remembering them takes up to 19 MB.
+const RECENT_USERS: usize = 900_000;
 
 /// A thread of its own reads the file, so that a slow pipe holds up no cart that is on its way.
 pub struct FileBatches(mpsc::Receiver<anyhow::Result<Option<Batch>>>);
@@ -40,12 +43,14 @@ struct Reader<Text> {
     is_at_end: bool,
     /// The user of the line before, and the cart unless it is bad. It waits, in case this line has the same user.
     previous: Option<(UserId, Option<OldCart>)>,
+    recent_users: RecentUsers,
     batch: Batch,
 }
 
 impl<Text: BufRead> Reader<Text> {
     fn new(text: Text, limits: Limits) -> Self {
-        Self { text, limits, line_number: 0, is_at_end: false, previous: None, batch: Batch::default() }
+        let recent_users = RecentUsers::new(RECENT_USERS);
+        Self { text, limits, line_number: 0, is_at_end: false, previous: None, recent_users, batch: Batch::default() }
     }
 
     fn next_batch(&mut self) -> anyhow::Result<Option<Batch>> {
@@ -86,6 +91,11 @@ impl<Text: BufRead> Reader<Text> {
         }
         self.pass_on_previous();
         self.previous = Some((user.clone(), None));
+        if !self.recent_users.insert(&user) {
+            return Err(of_user(
+                "an earlier line has this user too; put all of a user's items on one line, and import with --refresh",
+            ));
+        }
         let cart = json.into_cart(self.limits, clock::now()).map_err(|rule| of_user(&rule))?;
         self.previous = Some((user, Some(OldCart { cart, rows: 1 })));
         Ok(())

@@ -8,6 +8,7 @@ mod batch;
 mod draft;
 mod file;
 mod json_cart;
+mod recent_users;
 mod row;
 mod table;
 

@@ -98,6 +98,28 @@ async fn a_bad_line_is_reported_with_its_number_and_leaves_its_cart_out_whole() 
 }
 
 #[tokio::test]
+async fn a_user_who_comes_again_later_is_reported_and_a_refresh_brings_the_repair() {
+    let shop = Shop::open(&[]).await;
+    let line_of = |user: &str, products: &[&str]| {
+        let items: Vec<_> = products.iter().map(|product| json!({"product_id": product, "quantity": 1})).collect();
+        format!("{}\n", json!({"user_id": user, "items": items}))
+    };
+    let products = async || shop.db.rows::<String>("SELECT product_id FROM cartback_items ORDER BY 1").await;
+    let content = [line_of("ada", &["tea"]), line_of("bob", &["jam"]), line_of("ada", &["mug"])].concat();
+
+    for flags in [&["--dry-run"][..], &[], &["--refresh"]] {
+        let output = import_file(&shop, content.as_bytes(), flags).await;
+        let complaint = r#"bad line 3: user "ada": an earlier line has this user too"#;
+        assert!(output.code == 1 && output.stderr.contains(complaint), "{flags:?}: {output:?}");
+    }
+    assert_eq!(products().await, ["jam", "tea"]);
+
+    let repaired = line_of("ada", &["tea", "mug"]);
+    assert_eq!(import_file(&shop, repaired.as_bytes(), &["--refresh"]).await.code, 0);
+    assert_eq!(products().await, ["jam", "mug", "tea"]);
+}
+
+#[tokio::test]
 async fn a_long_file_arrives_whole_and_skips_users_who_have_a_cart() {
     let shop = Shop::open(&[]).await;
     shop.set("7", "own", 1).await.ok();
