@@ -68,7 +68,7 @@ impl Import {
 
         let (taken, skipped) = self.counts(&imported);
         progress::summarize(&bar, format_args!("{taken}. {skipped} Bad lines: {}.", imported.bad_rows));
-        check(&imported, "some lines are bad, and were left out: repair them, and run it again")
+        check(&imported, "some lines are bad, and were left out: repair them, and run it again with --refresh")
     }
 
     /// `source` is opened last, since a query's rows do not wait for long.

@@ -14,7 +14,7 @@ use crate::clock;
 
 /// Room for the largest cart, however it is spaced and escaped.
 const MAX_LINE_BYTES: usize = 16 << 20;
-/// How far back a repeated user is found. Remembering them takes up to 19 MB.
+/// How far back a repeated user is found. It is about the most that a set of 9 MB holds.
 const RECENT_USERS: usize = 900_000;
 
 /// A thread of its own reads the file, so that a slow pipe holds up no cart that is on its way.
