@@ -51,6 +51,23 @@ async fn the_seal_of_an_old_snapshot_is_void() {
 }
 
 #[tokio::test]
+async fn an_old_entry_does_not_let_a_snapshots_cart_past_the_tables() {
+    let mut shop = Shop::on_stock_redis(&["--no-flush"]).await;
+    let storing = shop.another_instance(&["--ack=mysql", "--no-flush"]).await;
+    shop.set("ada", "teapot", 1).await.ok();
+    shop.set("bo", "secret", 1).await.ok();
+    shop.redis.run(0, "SAVE").await;
+    storing.set("ada", "teapot", 2).await.ok();
+    shop.erase("bo").await.ok();
+    assert_eq!(shop.db.count("cartback_journal").await, 2);
+
+    shop.redis.nodes[0].restart().await.unwrap();
+
+    assert_eq!(insist(async || shop.cart("ada").await).await.lines(), "teapot=2");
+    assert_eq!(shop.cart("bo").await.lines(), "");
+}
+
+#[tokio::test]
 async fn an_evicted_dirty_cart_breaks_the_seal() {
     let shop = shop_with_a_journaled_write().await;
     assert_eq!(shop.redis.evict("*:cart:ada").await, 1);
