@@ -46,10 +46,9 @@ impl Listing {
                     labels => labels,
                 };
                 listing.row_ids.extend(labels.is_some().then_some(row_id));
-                for label in labels.into_iter().flatten() {
-                    let user = UserId::stored(label.user.clone());
-                    if wants(&user) && listing.latest.get(&user).is_none_or(|latest| latest.label.stamp < label.stamp) {
-                        listing.latest.insert(user, Latest { label, row_id, row_bytes });
+                for label in labels.into_iter().flatten().filter(|label| wants(&label.user)) {
+                    if listing.latest.get(&label.user).is_none_or(|latest| latest.label.stamp < label.stamp) {
+                        listing.latest.insert(label.user.clone(), Latest { label, row_id, row_bytes });
                     }
                 }
             }
@@ -93,11 +92,11 @@ impl Listing {
         }
 
         let needs_row = |user| read.get(user).is_none_or(|&(_, lacks_stored_keys)| lacks_stored_keys);
-        let users: Vec<_> = stamps.into_keys().filter(|&user| needs_row(user)).cloned().map(UserId::stored).collect();
-        let mut stored = view.load_without_lines(&users.iter().collect::<Vec<_>>()).await?;
+        let users: Vec<_> = stamps.into_keys().filter(|&user| needs_row(user)).collect();
+        let mut stored = view.load_without_lines(&users).await?;
         let mut carts = Vec::with_capacity(page.len());
         for Latest { label, .. } in page {
-            let stored = stored.remove(&UserId::stored(label.user.clone())).map(|loaded| loaded.cart);
+            let stored = stored.remove(&label.user).map(|loaded| loaded.cart);
             carts.extend(match (read.remove(&label.user), stored) {
                 (Some((mut cached, _)), Some(stored)) => {
                     cached.cart.markers.keys = stored.markers.keys.followed_by(&cached.cart.markers.keys);
@@ -130,8 +129,8 @@ mod tests {
     #[test]
     fn every_row_is_on_one_page_and_pages_stay_small() {
         let entry = |number: u64| {
-            let label = Label { user: number.to_string().into(), stamp: 1, generation: 1, bytes: 2000 };
-            (UserId::stored(label.user.clone()), Latest { label, row_id: number / 100, row_bytes: 100_000 })
+            let label = Label { user: UserId::stored(number.to_string()), stamp: 1, generation: 1, bytes: 2000 };
+            (label.user.clone(), Latest { label, row_id: number / 100, row_bytes: 100_000 })
         };
         let listing = Listing { latest: (0..1000).map(entry).collect(), row_ids: Vec::new() };
 

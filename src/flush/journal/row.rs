@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use zstd::bulk::Compressor;
 
 use crate::cache::{CachedCart, StoredNote};
@@ -16,7 +16,8 @@ use crate::store::JournalRow;
 /// Says what an entry is of. It is cheap to read, and outlasts damage to the entries.
 #[derive(Serialize, Deserialize)]
 pub struct Label {
-    pub user: CompactString,
+    #[serde(deserialize_with = "stored_id")]
+    pub user: UserId,
     pub stamp: Stamp,
     pub generation: u64,
     pub bytes: usize,
@@ -24,7 +25,8 @@ pub struct Label {
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
-    pub user: CompactString,
+    #[serde(deserialize_with = "stored_id")]
+    pub user: UserId,
     pub stamp: Stamp,
     /// The cart's older keys are those in its row.
     pub lacks_stored_keys: bool,
@@ -37,7 +39,7 @@ impl Entry {
         let keys = cart.markers.keys.newest(cart.markers.key_count().saturating_sub(stored.key_count) as usize);
         let lacks_stored_keys = keys.count() < cart.markers.keys.count();
         let text = cached.to_text(&Markers { keys, ..cart.markers.clone() });
-        Self { user: cart.user_id.as_ref().into(), stamp: cart.stamp, lacks_stored_keys, text }
+        Self { user: cart.user_id.clone(), stamp: cart.stamp, lacks_stored_keys, text }
     }
 
     pub fn bytes(&self) -> usize {
@@ -51,8 +53,13 @@ impl Entry {
 
     /// `None` if it is damaged.
     pub fn cached_cart(&self) -> Option<CachedCart> {
-        CachedCart::from_text(&UserId::stored(self.user.clone()), self.text.as_bytes()).ok()
+        CachedCart::from_text(&self.user, self.text.as_bytes()).ok()
     }
+}
+
+/// An id's own `Deserialize` is for the JSON of requests.
+fn stored_id<'de, D: Deserializer<'de>>(text: D) -> Result<UserId, D::Error> {
+    CompactString::deserialize(text).map(UserId::stored)
 }
 
 pub fn encode(entries: &[Entry]) -> JournalRow {
