@@ -18,7 +18,10 @@ use crate::clock;
 use crate::fence::Shard;
 use crate::outage::Unavailable;
 use crate::retry::back_off;
+use crate::store::Step;
 
+/// Reading the lines takes most of the time, and MySQL gives one statement only one core.
+const STEPS_AT_ONCE: usize = 2;
 const CARTS_AT_ONCE: usize = 256;
 /// How long one cart may take, as when it has to be stored first and its row is locked.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -41,14 +44,33 @@ struct Outcome {
     skipped_lines: usize,
 }
 
+/// `None` for a cart that is stuck.
+type Outcomes = Vec<(UserId, Option<Outcome>)>;
+
+#[derive(Default)]
+struct Counts {
+    changed_carts: u64,
+    /// By user, so that a cart which is found twice counts once. `None` for one that failed.
+    skipped_lines: HashMap<UserId, Option<usize>>,
+}
+
+impl Counts {
+    fn add(&mut self, outcomes: Outcomes) {
+        for (user, outcome) in outcomes {
+            self.changed_carts += u64::from(outcome.is_some_and(|outcome| outcome.is_changed));
+            match outcome.map(|outcome| outcome.skipped_lines) {
+                Some(0) => self.skipped_lines.remove(&user),
+                lines => self.skipped_lines.insert(user, lines),
+            };
+        }
+    }
+}
+
 struct ProductChange<'a> {
     carts: &'a Carts,
     replacements: &'a Replacements,
     dry_run: bool,
     actor: Option<Actor>,
-    changed_carts: u64,
-    /// By user, so that a cart which is found twice counts once. `None` for one that failed.
-    skipped_lines: HashMap<UserId, Option<usize>>,
 }
 
 impl Carts {
@@ -60,43 +82,39 @@ impl Carts {
     ) -> Result<Replaced, Unavailable> {
         self.faults.check_can_commit()?;
         let started = clock::now();
-        let mut change = ProductChange {
-            carts: self,
-            replacements,
-            dry_run,
-            actor,
-            changed_carts: 0,
-            skipped_lines: HashMap::new(),
-        };
-        change.walk(None).await?;
+        let change = ProductChange { carts: self, replacements, dry_run, actor };
+        let mut counts = Counts::default();
+        change.walk(None, &mut counts).await?;
         if !dry_run {
             // A login may have taken a line from a cart that the walk had yet to reach into one that it had passed.
-            change.walk(Some(started.minus(CLOCK_MARGIN))).await?;
+            change.walk(Some(started.minus(CLOCK_MARGIN)), &mut counts).await?;
         }
         Ok(Replaced {
-            changed_carts: change.changed_carts,
-            skipped_lines: change.skipped_lines.values().flatten().sum::<usize>() as u64,
-            failed_carts: change.skipped_lines.values().filter(|lines| lines.is_none()).count() as u64,
+            changed_carts: counts.changed_carts,
+            skipped_lines: counts.skipped_lines.values().flatten().sum::<usize>() as u64,
+            failed_carts: counts.skipped_lines.values().filter(|lines| lines.is_none()).count() as u64,
         })
     }
 }
 
 impl ProductChange<'_> {
-    async fn walk(&mut self, active_since: Option<Timestamp>) -> Result<(), Unavailable> {
-        let carts = self.carts;
-        let unstored = match carts.flusher.drain(|_| {}).await?.failed_carts {
+    async fn walk(&self, active_since: Option<Timestamp>, counts: &mut Counts) -> Result<(), Unavailable> {
+        let Carts { flusher, store, .. } = self.carts;
+        let unstored = match flusher.drain(|_| {}).await?.failed_carts {
             0 => Vec::new(),
             _ => self.dirty_users().await?,
         };
         // The tables cannot say what is in those, so each is asked.
-        self.change_carts(&unstored).await?;
+        counts.add(self.change_carts(&unstored).await?);
 
-        let mut next = Some(String::new());
-        while let Some(after) = next {
-            let (mut users, last) = carts.store.users_with_products(self.replacements, active_since, &after).await?;
+        let change_step = async |step: Step| {
+            let mut users = store.users_with_products(self.replacements, active_since, &step).await?;
             users.retain(|user| unstored.binary_search(user).is_err());
-            self.change_carts(&users).await?;
-            next = last;
+            self.change_carts(&users).await
+        };
+        let mut changed_steps = pin!(store.steps_of_carts().map_ok(&change_step).try_buffer_unordered(STEPS_AT_ONCE));
+        while let Some(outcomes) = changed_steps.try_next().await? {
+            counts.add(outcomes);
         }
         Ok(())
     }
@@ -110,27 +128,19 @@ impl ProductChange<'_> {
         Ok(users)
     }
 
-    async fn change_carts(&mut self, users: &[UserId]) -> Result<(), Unavailable> {
+    async fn change_carts(&self, users: &[UserId]) -> Result<Outcomes, Unavailable> {
+        let mut outcomes = Vec::with_capacity(users.len());
         for users in users.chunks(CARTS_AT_ONCE) {
             let being_paid = self.carts.store.being_paid(&users.iter().collect::<Vec<_>>(), clock::now()).await?;
             let tries = users.iter().zip(being_paid).map(|(user, being_paid)| self.try_cart(user, being_paid));
-            let outcomes = join_all(tries).await;
-            for (user, outcome) in users.iter().zip(outcomes) {
-                self.count(user, outcome?);
+            for (user, outcome) in users.iter().zip(join_all(tries).await) {
+                outcomes.push((user.clone(), outcome?));
             }
             self.carts.flusher.flush(users.to_vec(), 1).await?;
             // Most of these carts are old, and should not crowd the live ones out of Redis.
             self.carts.cache.evict(users).await?;
         }
-        Ok(())
-    }
-
-    fn count(&mut self, user: &UserId, outcome: Option<Outcome>) {
-        self.changed_carts += u64::from(outcome.is_some_and(|outcome| outcome.is_changed));
-        match outcome.map(|outcome| outcome.skipped_lines) {
-            Some(0) => self.skipped_lines.remove(user),
-            lines => self.skipped_lines.insert(user.clone(), lines),
-        };
+        Ok(outcomes)
     }
 
     /// `None` if this cart is stuck, which must not stop the others.

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::Store;
 use super::sql::{self, Literal};
+use super::steps::CARTS;
 use super::stored::STAMP;
 use crate::cart::{Cart, Line, Metadata, ProductId, Stamp, Timestamp, UserId, Version};
 use crate::outage::Unavailable;
@@ -130,8 +131,7 @@ impl Store {
         after: Option<&UserId>,
         limit: usize,
     ) -> Result<IdlePage, Unavailable> {
-        let step =
-            self.step("cartback_carts", "user_id", &filter.prefix, after.map_or("", UserId::as_ref), STEP).await?;
+        let step = self.step(CARTS, &filter.prefix, after.map_or("", UserId::as_ref), STEP).await?;
         let range = format!(
             "FROM cartback_carts AS cart FORCE INDEX (PRIMARY) WHERE {} AND {}",
             sql::starts_with("user_id", &filter.prefix),

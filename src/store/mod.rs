@@ -34,6 +34,7 @@ pub use self::journal::{JournalRow, JournalSize};
 pub use self::load::Loaded;
 pub use self::old_table::{OldRow, OldTable};
 pub use self::save_plan::{Unsaved, Verdict, Verdicts};
+pub use self::steps::Step;
 pub use self::stored::StoredCart;
 pub use self::url::MySqlUrl;
 pub use self::view::View;

@@ -5,7 +5,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures_util::{Stream, stream};
+
 use super::sql::{self, Literal};
+use super::steps::{CARTS, Step};
 use super::stored::{self, RowState};
 use super::{Store, lines};
 use crate::cart::{BeingPaid, Replacements, Timestamp, UserId};
@@ -16,31 +19,39 @@ const CARTS_PER_STEP: usize = 5000;
 const PAYING_TIME: Duration = Duration::from_secs(86_400);
 
 impl Store {
-    /// One step of a walk: the users who have an old product, and where the next step starts.
+    /// Between them, they have every user id.
+    pub fn steps_of_carts(&self) -> impl Stream<Item = Result<Step, Unavailable>> {
+        stream::try_unfold(Some(String::new()), move |after| async move {
+            let Some(after) = after else { return Ok(None) };
+            let step = self.step(CARTS, "", &after, CARTS_PER_STEP).await?;
+            let next = step.last.clone();
+            Ok(Some((step, next)))
+        })
+    }
+
+    /// The users in the step who have an old product.
     pub async fn users_with_products(
         &self,
         replacements: &Replacements,
         active_since: Option<Timestamp>,
-        after: &str,
-    ) -> Result<(Vec<UserId>, Option<String>), Unavailable> {
-        let step = self.step("cartback_carts", "user_id", "", after, CARTS_PER_STEP).await?;
+        step: &Step,
+    ) -> Result<Vec<UserId>, Unavailable> {
+        let in_step = step.has("user_id");
         let is_old = format!("product_id IN ({})", sql::list(replacements.old_products()));
-        let select_from = |table| match active_since {
-            None => {
-                format!("SELECT user_id FROM {table} FORCE INDEX (PRIMARY) WHERE {} AND {is_old}", step.has("user_id"))
-            }
+        let old_lines = |table| format!("FROM {table} AS item FORCE INDEX (PRIMARY) WHERE {is_old}");
+        // One statement reads both tables at one moment, so a line that moves between them is in one.
+        let old_lines = ["cartback_items", "cartback_list_items"].map(old_lines);
+        let select = match active_since {
+            None => old_lines.map(|lines| format!("SELECT user_id {lines} AND {in_step}")).join(" UNION "),
             Some(since) => format!(
-                "SELECT cart.user_id FROM cartback_carts AS cart FORCE INDEX (PRIMARY) \
-                 STRAIGHT_JOIN {table} AS item FORCE INDEX (PRIMARY) ON item.user_id = cart.user_id \
-                 WHERE {} AND updated_at >= {} AND {is_old}",
-                step.has("cart.user_id"),
+                "SELECT user_id FROM cartback_carts AS cart FORCE INDEX (PRIMARY) \
+                 WHERE updated_at >= {} AND {in_step} AND {} > 0",
                 Literal(since),
+                old_lines.map(|lines| format!("(SELECT COUNT(*) {lines} AND item.user_id = cart.user_id)")).join(" + "),
             ),
         };
-        // One statement reads both tables at one moment, so a line that moves between them is in one.
-        let select = ["cartback_items", "cartback_list_items"].map(select_from).join(" UNION ");
         let users: Vec<String> = self.read(vec![sql::query("find_products", select)]).await?.next()?;
-        Ok((users.into_iter().map(UserId::stored).collect(), step.last))
+        Ok(users.into_iter().map(UserId::stored).collect())
     }
 
     /// For each user. `None` if the lines of one of the user's checkouts are damaged.

@@ -3,6 +3,7 @@
 use crate::cart::{CheckoutId, Timestamp, UserId};
 use crate::outage::Unavailable;
 use crate::store::sql::{self, Literal};
+use crate::store::steps::CHECKOUTS;
 use crate::store::stored::{self, RowState};
 use crate::store::{Store, StoreError};
 
@@ -36,7 +37,7 @@ impl Store {
         retention: &Retention,
         after: &str,
     ) -> Result<(Vec<OldCheckout>, Option<String>), Unavailable> {
-        let step = self.step("cartback_checkouts", "checkout_id", "", after, CHECKOUTS_PER_STEP).await?;
+        let step = self.step(CHECKOUTS, "", after, CHECKOUTS_PER_STEP).await?;
         let select = format!(
             "SELECT checkout_id, owner, line_count, {} FROM cartback_checkouts FORCE INDEX (PRIMARY) \
              WHERE {} AND created_at < {} AND {}",

@@ -201,16 +201,19 @@ async fn a_line_that_a_login_moves_meanwhile_is_found() {
     let shop = Shop::open(&[]).await;
     let (slow, mysql) = shop.behind_mysql_proxy(&["--no-flush"]).await;
     shop.set("guest", "old", 1).await.ok();
-    let mut found_the_guest = mysql.hold_reply(FIND_PRODUCTS);
+    shop.add_item("saver", json!({"product_id": "old", "list": "saved"})).await.ok();
+    let mut found_the_guests = mysql.hold_reply(FIND_PRODUCTS);
 
     let (replaced, ()) = tokio::join!(replace(&slow, json!({"old": "new"})), async {
-        found_the_guest.reached().await;
+        found_the_guests.reached().await;
         shop.merge("ada", "guest", "sum").await.ok();
-        found_the_guest.release();
+        shop.merge("bob", "saver", "sum").await.ok();
+        found_the_guests.release();
     });
 
-    assert_eq!(counts(replaced), (1, 0));
+    assert_eq!(counts(replaced), (2, 0));
     shop.assert_lasting("ada", "new=1").await;
+    assert_eq!(shop.list("bob", "saved").await.lines(), "new=1");
 }
 
 #[tokio::test]
