@@ -8,7 +8,7 @@ pub(super) struct Table {
     name: &'static str,
     key: &'static str,
     /// MySQL may scan from the first row where a statement reads only the key, so a step reads this number too.
-    /// A `TEXT` column would make it half as slow again.
+    /// A `TEXT` column in its place makes a step take 40% longer.
     unindexed: &'static str,
 }
 

@@ -259,4 +259,11 @@ async fn tables_that_have_outgrown_their_statistics_are_not_scanned() {
     assert!(shop.run(&["purge", "--idle-for=0s", "--prefix=000"]).await.ok().starts_with("Carts deleted: 10."));
     let read = rows_read().await - before;
     assert!(read < STORED / 2, "{read} rows were read to delete 10 carts");
+
+    // Every cart then counts as active during the product change, which looks up its lines.
+    shop.db.run("UPDATE cartback_carts SET updated_at = UTC_TIMESTAMP(6) + INTERVAL 1 HOUR").await;
+    let before = rows_read().await;
+    shop.send_text("POST /v1/admin/products", json!({"replace": {"lamp": null}}).to_string()).await.ok();
+    let read = rows_read().await - before;
+    assert!((2 * STORED..8 * STORED).contains(&read), "{read} rows were read to look for a product");
 }
