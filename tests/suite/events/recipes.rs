@@ -79,6 +79,7 @@ async fn a_privacy_request_shows_everything_and_then_nothing() {
     let replies = send_requests_of("A privacy request", &shop).await;
 
     assert_eq!(events_in(&replies[0]).len(), 4);
-    assert_eq!(replies[2].body, empty_export("ada"));
+    assert_eq!(replies[3].body, empty_export("ada"));
+    assert_eq!(shop.db.count("cartback_journal").await, 0);
     assert_eq!(shop.db.tables_with("secret").await, [""; 0]);
 }
