@@ -38,9 +38,9 @@ impl Store {
     ) -> Result<Vec<UserId>, Unavailable> {
         let in_step = step.has("user_id");
         let is_old = format!("product_id IN ({})", sql::list(replacements.old_products()));
-        let old_lines = |table| format!("FROM {table} AS item FORCE INDEX (PRIMARY) WHERE {is_old}");
+        let old_lines_in = |table| format!("FROM {table} AS item FORCE INDEX (PRIMARY) WHERE {is_old}");
         // One statement reads both tables at one moment, so a line that moves between them is in one.
-        let old_lines = ["cartback_items", "cartback_list_items"].map(old_lines);
+        let old_lines = ["cartback_items", "cartback_list_items"].map(old_lines_in);
         let select = match active_since {
             None => old_lines.map(|lines| format!("SELECT user_id {lines} AND {in_step}")).join(" UNION "),
             Some(since) => format!(
